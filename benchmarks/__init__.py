@@ -1,0 +1,1 @@
+"""Measurements and drills that are too long for the test suite."""

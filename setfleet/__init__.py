@@ -1,0 +1,27 @@
+"""A fleet of robots that learns from being corrected, while it works.
+
+Names are imported on first use, so `import setfleet` loads none of torch, Ray, TensorFlow or robosuite.
+"""
+
+from importlib import import_module
+from typing import Any
+
+_MODULES = {  # `__init__.pyi` gives the same names to type checkers
+    "core.errors": ("InputError", "RunError", "SetfleetError"),
+    "system.cluster": ("cluster_head", "cluster_join"),
+    "system.runs": ("evaluate", "load_policy", "read_log", "scale", "status", "stop"),
+    "system.training": ("train",),
+    "tasks.gym_task": ("Task",),
+}
+__all__ = sorted(name for names in _MODULES.values() for name in names)
+
+
+def __getattr__(name: str) -> Any:
+    for module, names in _MODULES.items():
+        if name in names:
+            return getattr(import_module(f"setfleet.{module}"), name)
+    raise AttributeError(f"module 'setfleet' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -1,0 +1,3 @@
+from setfleet.cli.main import main
+
+main()

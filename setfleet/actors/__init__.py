@@ -1,0 +1,1 @@
+"""The loops that drive robots, for teaching and for evaluation."""

@@ -1,0 +1,91 @@
+"""One episode of one robot: the only place where a robot is stepped, with a teacher or without."""
+
+import math
+import time
+from collections.abc import Iterable
+
+import numpy as np
+
+from setfleet.core.arrays import Array, Rows
+from setfleet.core.errors import RunError
+from setfleet.core.protocols import Robot, Teacher
+from setfleet.core.records import Mode, Outcome, step_dtype
+from setfleet.core.takeover import Takeover
+from setfleet.policy.planner import Planner
+from setfleet.settings import TeacherSettings
+
+
+class Episode:
+    def __init__(
+        self,
+        robot: Robot,
+        planner: Planner,
+        seed: int,
+        teacher: Teacher | None = None,
+        teaching: TeacherSettings = TeacherSettings(),
+    ) -> None:
+        self.seed = seed
+        self.takeover = Takeover(planner.settings.execute_steps, teaching.shadow_steps)
+        self.history = planner.new_history()
+        self._robot = robot
+        self._teacher = teacher
+        self._replan_when_watched = teaching.replan_when_watched
+        self._dtype = step_dtype(planner.spec)
+        self._shape = (planner.spec.action.size,)
+        robot.reset(seed)
+        if teacher:
+            teacher.reset(seed)
+        self.history.push(robot.observation)
+
+    @property
+    def outcome(self) -> Outcome:
+        return self._robot.outcome
+
+    def wants_plan(self) -> bool:
+        watched = self._teacher is not None and self._teacher.tolerance < math.inf
+        return self.takeover.wants_plan(shadowed=watched and self._replan_when_watched)
+
+    def tick(self) -> Rows:
+        """Moves the robot by one step and returns the record of that step."""
+        proposed, plan = self.takeover.proposal(), self.takeover.plan
+        correction = self._teacher.correct(self._robot.observation, proposed) if self._teacher else None
+        mode = self.takeover.advance(teacher_engaged=correction is not None)
+        taught: Array | float = math.nan
+        if correction:
+            sent = self._robot.step(self._checked(correction.action, "teacher"))
+            taught = sent if correction.label is None else self._checked(correction.label, "teacher")
+        elif mode is Mode.AUTONOMOUS:
+            sent = self._robot.step(self._checked(proposed, "policy"))
+        else:
+            sent = self._robot.hold()
+        record = (
+            self.history.rows[-1],
+            math.nan if proposed is None else proposed,
+            taught,
+            sent,
+            mode,
+            self._teacher.tolerance if self._teacher else math.inf,
+            plan.weight_version if plan else 0,
+            time.time(),
+        )
+        step = np.array([record], self._dtype)
+        self.history.push(self._robot.observation)
+        return step
+
+    def _checked(self, action: Array | None, source: str) -> Array:
+        values = np.asarray(action, np.float32)
+        if values.shape != self._shape or not np.isfinite(values).all():
+            raise RunError(f"the {source} gave {action}, not {self._shape[0]} finite numbers")
+        return values
+
+
+def plan_together(planner: Planner, episodes: Iterable[Episode]) -> list[Episode]:
+    """Plans in one batch for the episodes that are due, and returns them."""
+    due = [episode for episode in episodes if episode.wants_plan()]
+    if not due:
+        return []
+    histories, seeds = [episode.history for episode in due], [episode.seed for episode in due]
+    plans = planner.plan_batch(histories, seeds, [episode.takeover.step for episode in due])
+    for episode, plan in zip(due, plans, strict=True):
+        episode.takeover.offer(plan)
+    return due

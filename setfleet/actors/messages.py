@@ -1,0 +1,24 @@
+"""What an actor reports. Handling these needs no torch."""
+
+from dataclasses import dataclass
+
+from setfleet.core.arrays import Array
+from setfleet.core.records import Cursor, Plan, Segment
+
+
+@dataclass(frozen=True)
+class ActorReport:
+    segments: list[Segment]  # every one that is not yet acknowledged
+    weight_version: int
+    first_plans: dict[int, float]  # by robot: its time when it first planned with that version
+    problems: list[str]
+
+
+@dataclass(frozen=True)
+class Bookmark:
+    """Enough to bring a deterministic simulator and teacher back to the middle of an episode."""
+
+    cursor: Cursor
+    proposals: Array  # (steps, action size): every a- so far
+    plan: Plan
+    observation: bytes  # the latest, to check that the same state was reached

@@ -1,0 +1,1 @@
+"""The `setfleet` command: thin wrappers over the Python API."""

@@ -1,0 +1,92 @@
+"""Shows a run's summary: a live panel on a terminal, plain lines anywhere else."""
+
+import logging
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from rich.console import Console
+from rich.live import Live
+from rich.table import Table
+from rich.text import Text
+
+Summary = dict[str, Any]
+_LINE_SECONDS = 5.0
+
+
+def success_text(success: float | None, interval: list[float], episodes: int) -> str:
+    if success is None:
+        return "not measured yet"
+    return f"{success:.2f} ({interval[0]:.2f} to {interval[1]:.2f}, {episodes} episodes)"
+
+
+def _optional(value: float | None, template: str) -> str:
+    return "-" if value is None else template.format(value)
+
+
+def _rows(summary: Summary) -> dict[str, str]:
+    return {
+        "time": f"{summary['seconds']:.0f} s",
+        "success": success_text(summary["success"], summary["interval"], summary["evaluated_episodes"]),
+        "episodes": str(summary["episodes"]),
+        "teacher steps": f"{summary['teacher_steps']} of {summary['env_steps']}",
+        "takeover share": _optional(summary["takeover_share"], "{:.0%}"),
+        "updates": str(summary["updates"]),
+        "weight age": _optional(summary["weight_age"], "{:.1f} s"),
+    }
+
+
+def line(summary: Summary) -> str:
+    return " | ".join(f"{name} {value}" for name, value in _rows(summary).items())
+
+
+def panel(summary: Summary) -> Table:
+    down = [name for name, worker in summary["workers"].items() if not worker["up"]]
+    waiting = f", waiting for {', '.join(down)}" if down and summary["state"] == "running" else ""
+    rows = {
+        "state": summary["state"] + waiting,
+        "robots": str(summary["robots"]),
+        **_rows(summary),
+        "correction to effect": _optional(summary["correction_to_effect_p95"], "{:.2f} s at p95"),
+    }
+    table = Table.grid(padding=(0, 2))
+    for name, value in rows.items():
+        table.add_row(Text(name, "dim"), Text(value, "bold" if name == "success" else ""))
+    return table
+
+
+class _ConsoleHandler(logging.Handler):
+    def __init__(self, console: Console) -> None:
+        super().__init__()
+        self._console = console
+
+    def emit(self, record: logging.LogRecord) -> None:
+        style = "yellow" if record.levelno >= logging.WARNING else ""
+        self._console.print(Text(record.getMessage(), style), soft_wrap=True)
+
+
+@contextmanager
+def progress_display() -> Iterator[Callable[[Summary], None]]:
+    """Yields the function that shows a summary. Everything goes to standard error."""
+    console, logger = Console(stderr=True), logging.getLogger("setfleet")
+    handler = _ConsoleHandler(console)
+    logger.addHandler(handler)
+    logger.setLevel(logging.INFO)
+    logger.propagate = False
+    try:
+        if console.is_terminal:
+            with Live(console=console, auto_refresh=False, transient=True) as live:
+                yield lambda summary: live.update(panel(summary), refresh=True)
+        else:
+            next_line = time.monotonic() + _LINE_SECONDS
+
+            def show(summary: Summary) -> None:
+                nonlocal next_line
+                if time.monotonic() >= next_line:
+                    next_line = time.monotonic() + _LINE_SECONDS
+                    console.print(Text(line(summary)), soft_wrap=True)
+
+            yield show
+    finally:
+        logger.removeHandler(handler)

@@ -1,0 +1,62 @@
+"""The commands that work on an existing run."""
+
+import time
+
+import click
+
+import setfleet
+from setfleet.cli.output import json_option, print_result, stdout_to_stderr
+
+_WATCH_SECONDS = 0.5
+
+
+@click.command("eval", epilog="Example: setfleet eval runs/first --episodes 100 --stock")
+@click.argument("run")
+@click.option("--episodes", default=100, show_default=True)
+@click.option("--seed", default=0, show_default=True)
+@click.option("--stock", is_flag=True, help="Step the unmodified simulator.")
+@json_option
+def evaluate(run: str, episodes: int, seed: int, stock: bool, as_json: bool) -> None:
+    """Measure the unassisted success of RUN's policy."""
+    from setfleet.cli.display import success_text
+
+    with stdout_to_stderr():
+        result = setfleet.evaluate(run, episodes, seed, stock)
+    print_result(result, as_json, f"success {success_text(result['success'], result['interval'], episodes)}")
+
+
+@click.command(epilog="Example: setfleet status runs/first --watch")
+@click.argument("run")
+@click.option("--watch", is_flag=True, help="Follow the run until it ends.")
+@json_option
+def status(run: str, watch: bool, as_json: bool) -> None:
+    """Show how RUN stands."""
+    from setfleet.cli.display import line, progress_display
+
+    summary = setfleet.status(run)
+    if watch:
+        with progress_display() as show:
+            while summary["state"] in ("running", "stopping"):
+                show(summary)
+                time.sleep(_WATCH_SECONDS)
+                summary = setfleet.status(run)
+    print_result(summary, as_json, f"{summary['state']} | {line(summary)}")
+
+
+@click.command(epilog="Example: setfleet scale runs/first --robots 16")
+@click.argument("run")
+@click.option("--robots", type=int, required=True)
+def scale(run: str, robots: int) -> None:
+    """Add robots to RUN or remove some, while it runs."""
+    setfleet.scale(run, robots)
+
+
+@click.command(epilog="Example: setfleet stop runs/first")
+@click.argument("run")
+@json_option
+def stop(run: str, as_json: bool) -> None:
+    """Save and end RUN, from another terminal."""
+    from setfleet.cli.display import line
+
+    summary = setfleet.stop(run)
+    print_result(summary, as_json, f"{summary['state']} | {line(summary)}")

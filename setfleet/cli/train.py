@@ -1,0 +1,79 @@
+"""`setfleet train`."""
+
+import shlex
+import tomllib
+from typing import Any
+
+import click
+
+import setfleet
+from setfleet.cli.output import json_option, print_result, stdout_to_stderr
+from setfleet.core.errors import InputError
+
+
+def _assignment(text: str) -> dict[str, Any]:
+    """`section.key=value` as a line of TOML. A value that is not TOML is a string."""
+    key, equals, value = text.partition("=")
+    for candidate in (text, f"{key}='{value.strip()}'") if equals else ():
+        try:
+            return tomllib.loads(candidate)
+        except tomllib.TOMLDecodeError:
+            continue
+    raise InputError(f"--set takes KEY=VALUE, such as learner.learning_rate=1e-3, not {text!r}")
+
+
+@click.command(epilog="Example: setfleet train can --out runs/first --robots 8 --teacher-noise 1")
+@click.argument("task", required=False)
+@click.option("--out", metavar="RUN", help="The run folder. Default: runs/TASK-DATE-TIME.")
+@click.option("--resume", is_flag=True, help="Continue the run in --out.")
+@click.option("--config", metavar="FILE.toml", help="Settings that override the preset.")
+@click.option("--set", "assignments", metavar="KEY=VALUE", multiple=True, help="Any setting; repeatable.")
+@click.option("--preset", metavar="fast|paper", help="The recipe. Default: fast.")
+@click.option("--method", metavar="sdp|dp", help="Learn towards sets, or clone the teacher. Default: sdp.")
+@click.option("--seed", type=int, help="Default: 0.")
+@click.option("--robots", type=int, help="Default: 4.")
+@click.option("--lockstep/--no-lockstep", default=None, help="One process, exactly repeatable.")
+@click.option("--address", metavar="HOST:PORT", help="Run on this Ray cluster.")
+@click.option("--replay", metavar="reverb|memory", help="Default: Reverb where it is installed.")
+@click.option("--device", metavar="cpu|cuda", help="Of the learner. Default: a GPU if there is one.")
+@click.option("--teacher-noise", type=float, help="1 is the paper's Gaussian teacher. Default: 0.")
+@click.option("--takeover-steps", type=int, help="How long the teacher drives each time.")
+@click.option("--init", metavar="RUN", help="Start from the weights of another run.")
+@click.option("--stop-at-success", type=float, help="Stop at this unassisted success.")
+@click.option("--max-episodes", type=int, help="Stop after this many episodes.")
+@click.option("--max-teacher-steps", type=int, help="Stop after this many taught steps.")
+@click.option("--max-updates", type=int, help="Stop after this many updates.")
+@click.option("--max-seconds", type=float, help="Stop after this time.")
+@json_option
+def train(
+    out: str | None,
+    resume: bool,
+    config: str | None,
+    assignments: tuple[str, ...],
+    teacher_noise: float | None,
+    takeover_steps: int | None,
+    as_json: bool,
+    **flags: Any,
+) -> None:
+    """Teach a fleet of robots TASK: can, lift, or module:attribute.
+
+    With no limit given, the run stops at 0.98 unassisted success. Any limit replaces that one.
+    """
+    from setfleet.cli.display import line, progress_display
+    from setfleet.system.config import merged
+    from setfleet.system.interrupts import Interrupted
+
+    teacher = {"teacher": {"noise": teacher_noise, "takeover_steps": takeover_steps}}
+    settings = merged(teacher, *map(_assignment, assignments), flags)
+    if reserved := settings.keys() & {"out", "resume", "config", "on_progress"}:
+        raise InputError(f"{reserved.pop()} is not a setting, so --set cannot give it")
+    try:
+        with stdout_to_stderr(), progress_display() as show:
+            summary = setfleet.train(out=out, resume=resume, config=config, on_progress=show, **settings)
+    except Interrupted as interruption:
+        summary = interruption.summary
+    run, interrupted = shlex.quote(summary["run"]), summary["state"] == "interrupted"
+    advice = f"setfleet train --resume --out {run}" if interrupted else f"setfleet eval {run}"
+    print_result(summary, as_json, f"{line(summary)}\nended: {summary['state']}. Next: {advice}")
+    if interrupted:
+        raise click.Abort

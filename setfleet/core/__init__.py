@@ -1,0 +1,1 @@
+"""Types and state machines that every component shares. Needs only NumPy and msgpack."""

@@ -1,0 +1,39 @@
+"""What replay hands to the learner."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from setfleet.core.arrays import Rows
+from setfleet.core.records import Cursor
+from setfleet.core.spec import TaskSpec
+
+
+def window_dtype(spec: TaskSpec, history: int, horizon: int) -> np.dtype[Any]:
+    """An observation history with its desired set: one ball for each position of the chunk."""
+    return np.dtype(
+        [
+            ("observation", spec.observation_dtype, (history,)),  # oldest first, physical units
+            ("centre", "<f4", (horizon, spec.action.size)),  # normalised
+            ("radius", "<f4", (horizon,)),  # 0: exactly the centre; inf: anything
+        ]
+    )
+
+
+@dataclass(frozen=True)
+class Position:
+    """How far training has come. With the log, it decides every later batch."""
+
+    updates: int = 0
+    episode_updates: int = 0  # those of `updates` that episode ends paid for
+    seen: dict[int, Cursor] = field(default_factory=dict)  # each robot's newest trained window
+
+
+@dataclass(frozen=True)
+class Batch:
+    windows: Rows
+    after: Position  # once this batch is trained on
+    # For each window that is trained on for the first time: its robot, and that robot's time when the
+    # window became complete.
+    first_uses: list[tuple[int, float]]

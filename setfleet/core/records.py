@@ -1,0 +1,95 @@
+"""What robots record, and what they are told."""
+
+from dataclasses import dataclass
+from enum import IntEnum
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from setfleet.core.arrays import Array, Rows
+from setfleet.core.spec import TaskSpec
+
+
+class Mode(IntEnum):
+    """Who drives. The values are stored in logs."""
+
+    HOLD = 0
+    AUTONOMOUS = 1
+    TAKEOVER = 2
+    FAULT = 3
+
+
+class Outcome(IntEnum):
+    """How an episode stands. The values are stored in logs."""
+
+    RUNNING = 0
+    SUCCESS = 1
+    FAILURE = 2
+    ABORTED = 3  # software failed, which says nothing about the policy
+
+
+class Cursor(NamedTuple):
+    """A place in one robot's life. Cursors order as time does."""
+
+    episode: int
+    step: int
+
+
+START = Cursor(0, 0)
+
+
+def step_dtype(spec: TaskSpec) -> np.dtype[Any]:
+    """One tick, in physical units."""
+    action = ("<f4", (spec.action.size,))
+    return np.dtype(
+        [
+            ("observation", spec.observation_dtype),  # before the action
+            ("proposed", *action),  # a-: what the policy wanted; NaN without a plan
+            ("taught", *action),  # a+: the teacher's label; NaN outside a takeover
+            ("sent", *action),  # what the robot executed, after its limits
+            ("mode", "u1"),
+            ("tolerance", "<f4"),  # normalised error that the teacher let pass; inf if not watching
+            ("weight_version", "<u4"),  # of the plan behind `proposed`
+            ("time", "<f8"),  # Unix seconds on the robot's clock
+        ]
+    )
+
+
+@dataclass(frozen=True)
+class Segment:
+    """Consecutive steps of one episode: the unit that is sent, logged and acknowledged."""
+
+    robot: int
+    episode: int
+    first_step: int
+    steps: Rows  # of `step_dtype`; may be empty in a segment that only ends its episode
+    outcome: Outcome
+    teacher: str
+
+    @property
+    def start(self) -> Cursor:
+        return Cursor(self.episode, self.first_step)
+
+    @property
+    def end(self) -> Cursor:
+        """Where the robot's next segment starts."""
+        if self.outcome is Outcome.RUNNING:
+            return Cursor(self.episode, self.first_step + len(self.steps))
+        return Cursor(self.episode + 1, 0)
+
+
+@dataclass(frozen=True)
+class Plan:
+    """A chunk of actions, of which the first belongs to the step that it was planned from."""
+
+    step: int
+    actions: Array  # (steps, action size), physical units
+    weight_version: int
+
+
+@dataclass(frozen=True)
+class Correction:
+    """A teacher's command for one tick, in physical units. All zeros is a command like any other."""
+
+    action: Array
+    label: Array | None = None  # recorded as a+ in place of the action that was sent

@@ -1,0 +1,101 @@
+"""What a robot senses and accepts. The spec is fixed for a run and travels with its log and weights."""
+
+from dataclasses import asdict, dataclass, fields
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from setfleet.core.arrays import Array, Rows
+from setfleet.core.errors import FormatError
+
+MIN_RANGE = 1e-6  # a constant dimension normalises to zero instead of dividing by zero
+
+
+@dataclass(frozen=True)
+class Box:
+    """A vector whose bounds map to [-1, 1].
+
+    The bounds never change during a run: a desired set is a ball in normalised coordinates, so new
+    bounds would reshape every stored set.
+    """
+
+    low: tuple[float, ...]
+    high: tuple[float, ...]
+    units: str = ""
+
+    @classmethod
+    def of(cls, low: ArrayLike, high: ArrayLike, units: str = "") -> Self:
+        return cls(tuple(map(float, np.ravel(low))), tuple(map(float, np.ravel(high))), units)
+
+    @property
+    def size(self) -> int:
+        return len(self.low)
+
+    @cached_property
+    def centre(self) -> Array:
+        return np.asarray(np.add(self.low, self.high) / 2, np.float32)
+
+    @cached_property
+    def half_range(self) -> Array:
+        return np.asarray(np.maximum(np.subtract(self.high, self.low), MIN_RANGE) / 2, np.float32)
+
+    def normalise(self, values: Array) -> Array:
+        return np.asarray((values - self.centre) / self.half_range, np.float32)
+
+    def denormalise(self, values: Array) -> Array:
+        return np.asarray(values * self.half_range + self.centre, np.float32)
+
+    def clip(self, values: Array) -> Array:
+        return np.asarray(np.minimum(np.maximum(values, self.low), self.high), np.float32)
+
+
+@dataclass(frozen=True)
+class TaskSpec:
+    name: str
+    observations: dict[str, Box]
+    action: Box
+    control: str = "unspecified"  # "absolute" targets or "velocity"
+    frame: str = "unspecified"
+    rate_hz: float | None = None
+    # An observation in the units of the action's first dimensions, such as the hand's position.
+    # The policy can then predict those dimensions as offsets from it.
+    anchor: str | None = None
+
+    @cached_property
+    def observation_dtype(self) -> np.dtype[Any]:
+        return np.dtype([(key, "<f4", (box.size,)) for key, box in self.observations.items()])
+
+    @cached_property
+    def state(self) -> Box:
+        """The bounds of all observations, end to end."""
+        boxes = self.observations.values()
+        return Box(sum((box.low for box in boxes), ()), sum((box.high for box in boxes), ()))
+
+    def normalised_state(self, observations: Rows) -> Array:
+        """(...) observation records -> (..., state.size)."""
+        return self.state.normalise(np.concatenate([observations[key] for key in self.observations], -1))
+
+    def to_dict(self) -> dict[str, Any]:
+        # A list, because the order of the observations is part of the layout of a stored step.
+        observations = [{"key": key, **asdict(box)} for key, box in self.observations.items()]
+        return {**asdict(self), "observations": observations}
+
+    @classmethod
+    def from_dict(cls, stored: dict[str, Any]) -> Self:
+        def box(entry: dict[str, Any]) -> Box:
+            return Box.of(entry["low"], entry["high"], entry["units"])
+
+        observations = {entry["key"]: box(entry) for entry in stored["observations"]}
+        return cls(**{**stored, "observations": observations, "action": box(stored["action"])})
+
+    def require_same(self, other: "TaskSpec", source: str) -> None:
+        """Refuses data from `source` unless it means the same here. The task's name may differ."""
+        ours, theirs = self.to_dict(), other.to_dict()
+        differing = [f.name for f in fields(self) if f.name != "name" and ours[f.name] != theirs[f.name]]
+        if differing:
+            raise FormatError(
+                f"{source} was made for task {other.name!r}, "
+                f"which differs from {self.name!r} in: {', '.join(differing)}"
+            )

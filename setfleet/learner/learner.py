@@ -1,0 +1,162 @@
+"""Trains the policy on batches of desired sets."""
+
+import copy
+import math
+import statistics
+import time
+from typing import Literal
+
+import torch
+
+from setfleet.core.arrays import Rows
+from setfleet.core.batches import Batch, Position
+from setfleet.core.errors import InputError, RunError
+from setfleet.core.seeds import Stream, derive_seed
+from setfleet.core.spec import TaskSpec
+from setfleet.learner.losses import Loss, dp_loss, sdp_loss
+from setfleet.learner.state import LearnerReport, LearnerState
+from setfleet.learner.targets import DesiredSets, Targets, project, snap
+from setfleet.policy.bundle import Bundle
+from setfleet.policy.diffusion import Condition, DiffusionPolicy
+from setfleet.policy.schedule import make_scheduler
+from setfleet.policy.tensor_file import checksum
+from setfleet.policy.weights import export_weights, load_weights
+from setfleet.settings import LearnerSettings, PolicySettings
+
+MAX_SKIPS_IN_A_ROW = 10
+_MOMENTS = ("step", "exp_avg", "exp_avg_sq")  # AdamW's state for each parameter
+
+
+def learning_rate(settings: LearnerSettings, update: int) -> float:
+    """A linear warm-up, then a cosine from the peak down to the final rate."""
+    if settings.restart_decay:
+        update %= settings.decay_updates
+    floor = min(settings.final_learning_rate, settings.learning_rate)
+    if update < settings.warmup_updates:
+        height = update / settings.warmup_updates
+    else:
+        span = max(1, settings.decay_updates - settings.warmup_updates)
+        height = (1 + math.cos(math.pi * min(1.0, (update - settings.warmup_updates) / span))) / 2
+    return floor + height * (settings.learning_rate - floor)
+
+
+def choose_device(name: str) -> torch.device:
+    device = torch.device(("cuda" if torch.cuda.is_available() else "cpu") if name == "auto" else name)
+    if device.type == "cuda" and (device.index or 0) >= torch.cuda.device_count():
+        raise InputError(f"device {name!r} is not there: torch sees {torch.cuda.device_count()} GPUs")
+    return device
+
+
+class Learner:
+    def __init__(
+        self,
+        spec: TaskSpec,
+        policy: PolicySettings,
+        settings: LearnerSettings,
+        method: Literal["sdp", "dp"],
+        seed: int,
+        device: str = "cpu",
+    ) -> None:
+        self.position = Position()
+        self._settings, self._method, self._seed = settings, method, seed
+        self._scheduler = make_scheduler(policy)
+        with torch.random.fork_rng(devices=[]):
+            torch.default_generator.manual_seed(derive_seed(Stream.NETWORK, seed))
+            self._live = DiffusionPolicy(spec, policy)
+        self._live.set_schedule(self._scheduler.alphas_cumprod, self._scheduler.timesteps)
+        self._live.to(choose_device(device))
+        self._average = copy.deepcopy(self._live) if settings.average else self._live
+        self._parameters: list[torch.Tensor] = list(self._live.parameters())
+        self._averaged_parameters: list[torch.Tensor] = list(self._average.parameters())
+        self._optimiser = torch.optim.AdamW(
+            self._parameters,
+            betas=settings.betas,
+            eps=settings.epsilon,
+            weight_decay=settings.weight_decay,
+            fused=True,
+        )
+        self._generator = torch.Generator(self._live.alpha.device)
+        self._skips_in_a_row = 0
+
+    def train(self, batches: list[Batch]) -> LearnerReport:
+        """Makes one update per batch. A repeated call makes none, and reports the same weights."""
+        started = time.perf_counter()
+        due = [batch for batch in batches if batch.after.updates > self.position.updates]
+        losses = []
+        for batch in due:
+            if loss := self._update(batch.windows):
+                losses.append(loss)
+            self.position = batch.after
+        trained = time.perf_counter()
+        shares = [loss.inside_share.item() for loss in losses if loss.inside_share is not None]
+        return LearnerReport(
+            position=self.position,
+            bundle=self.export() if losses or not due else None,
+            first_uses=[use for batch in batches for use in batch.first_uses],
+            loss=statistics.fmean(loss.value.item() for loss in losses) if losses else None,
+            inside_share=statistics.fmean(shares) if shares else None,
+            skipped=len(due) - len(losses),
+            update_seconds=(trained - started) / max(1, len(due)),
+            export_seconds=time.perf_counter() - trained,
+        )
+
+    def export(self) -> Bundle:
+        policy, weights = self._average, export_weights(self._average)
+        return Bundle(policy.spec, policy.settings, weights, checksum(weights), self.position.updates)
+
+    def save(self) -> LearnerState:
+        training = {f"live/{name}": array for name, array in export_weights(self._live).items()}
+        for name, parameter in self._live.named_parameters():
+            for moment, tensor in self._optimiser.state.get(parameter, {}).items():
+                training[f"{moment}/{name}"] = tensor.to("cpu", copy=True).numpy()
+        return LearnerState(self.export(), training, self.position)
+
+    def restore(self, state: LearnerState) -> None:
+        """With no training state, starts from the bundle's weights and a new optimiser."""
+        self.position = state.position
+        stored, weights = state.training, state.bundle.weights
+        load_weights(self._average, weights)
+        load_weights(self._live, {name: stored.get(f"live/{name}", weights[name]) for name in weights})
+        moments = {
+            index: {moment: torch.tensor(stored[f"{moment}/{name}"]) for moment in _MOMENTS}
+            for index, (name, _) in enumerate(self._live.named_parameters())
+            if f"step/{name}" in stored
+        }
+        self._optimiser.load_state_dict({**self._optimiser.state_dict(), "state": moments})
+
+    def _update(self, windows: Rows) -> Loss | None:
+        """None if the update was skipped."""
+        update = self.position.updates
+        self._generator.manual_seed(derive_seed(Stream.UPDATE, self._seed, update))
+        self._optimiser.zero_grad()
+        loss = self._loss(windows)
+        loss.value.backward()
+        gradient = torch.nn.utils.get_total_norm([p.grad for p in self._parameters if p.grad is not None])
+        if not (loss.value + gradient).isfinite():
+            self._skips_in_a_row += 1
+            if self._skips_in_a_row >= MAX_SKIPS_IN_A_ROW:
+                raise RunError(f"the loss was not finite in {MAX_SKIPS_IN_A_ROW} updates in a row")
+            return None
+        self._skips_in_a_row = 0
+        self._optimiser.param_groups[0]["lr"] = learning_rate(self._settings, update)
+        self._optimiser.step()
+        if self._average is not self._live:
+            decay = min(self._settings.average, (1 + update) / (10 + update))  # forgets the random start
+            with torch.no_grad():
+                torch._foreach_lerp_(self._averaged_parameters, self._parameters, 1 - decay)
+        return loss
+
+    def _loss(self, windows: Rows) -> Loss:
+        policy, copies = self._live, self._settings.targets_per_window
+        condition = policy.condition(windows["observation"]).repeated(copies)
+        centre, radius = (policy.tensor(windows[key].repeat(copies, axis=0)) for key in ("centre", "radius"))
+        sets = DesiredSets(centre, radius[..., None])
+        if self._method == "dp":
+            return dp_loss(policy, condition, sets, self._generator)
+        return sdp_loss(policy, condition, sets, self._generator, self._draw_targets)
+
+    def _draw_targets(self, condition: Condition, sets: DesiredSets, generator: torch.Generator) -> Targets:
+        time = self._settings.target_time
+        if self._settings.targets == "snap":
+            return snap(self._average, condition, sets, time, generator, self._scheduler)
+        return project(self._average, condition, sets, time, generator)

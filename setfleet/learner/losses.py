@@ -1,0 +1,54 @@
+"""One loss per method. Each is a pure function of the models, a batch and a generator."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from setfleet.learner.targets import DesiredSets, Targets, gaussian_like
+from setfleet.policy.diffusion import Condition, DiffusionPolicy
+
+TargetSampler = Callable[[Condition, DesiredSets, torch.Generator], Targets]
+
+
+class Loss(NamedTuple):
+    value: Tensor
+    inside_share: Tensor | None = None  # near zero, SDP has become behaviour cloning
+
+
+def _draw_noise(policy: DiffusionPolicy, like: Tensor, generator: torch.Generator) -> tuple[Tensor, Tensor]:
+    time = torch.randint(len(policy.alpha), (len(like),), generator=generator, device=like.device)
+    return time, gaussian_like(like, generator)
+
+
+def _denoising_error(
+    policy: DiffusionPolicy, condition: Condition, targets: Tensor, known: Tensor, time: Tensor, noise: Tensor
+) -> Tensor:
+    """Summed over the action's dimensions and averaged over the rest, as in the authors' code."""
+    prediction = policy(policy.add_noise(targets, noise, time), time, condition)
+    wanted = targets if policy.settings.prediction == "sample" else noise
+    error: Tensor = ((prediction - wanted).square() * known).sum() / known.numel()
+    return error
+
+
+def dp_loss(
+    policy: DiffusionPolicy, condition: Condition, sets: DesiredSets, generator: torch.Generator
+) -> Loss:
+    """Diffusion Policy: every ball shrinks to its centre."""
+    time, noise = _draw_noise(policy, sets.centre, generator)
+    return Loss(_denoising_error(policy, condition, sets.centre, sets.radius.isfinite(), time, noise))
+
+
+def sdp_loss(
+    policy: DiffusionPolicy,
+    condition: Condition,
+    sets: DesiredSets,
+    generator: torch.Generator,
+    draw_targets: TargetSampler,
+) -> Loss:
+    """Set-Supervised Diffusion Policy: the same loss, on targets drawn from inside the sets."""
+    time, noise = _draw_noise(policy, sets.centre, generator)  # first, so that it is the noise of `dp_loss`
+    targets, known = draw_targets(condition, sets, generator), sets.radius.isfinite()
+    error = _denoising_error(policy, condition, targets.chunks, known, time, noise)
+    return Loss(error, (targets.inside & known).sum() / known.sum())

@@ -1,0 +1,32 @@
+"""Credit: how many updates the data so far has paid for.
+
+Credit is computed from totals, never accumulated, so no restart or resent message can count twice.
+"""
+
+from typing import NamedTuple
+
+from setfleet.core.batches import Position
+from setfleet.settings import PacingSettings
+
+
+class Credit(NamedTuple):
+    """Updates that are earned and not yet made."""
+
+    in_episode: int
+    episode_end: int
+
+    @property
+    def total(self) -> int:
+        return self.in_episode + self.episode_end
+
+
+def unspent_credit(
+    settings: PacingSettings, position: Position, steps: int, windows: int, episodes: int
+) -> Credit:
+    if windows < settings.min_windows:
+        return Credit(0, 0)
+    earned = int(settings.updates_per_step * steps + settings.updates_per_window * windows)
+    return Credit(
+        in_episode=max(0, earned - (position.updates - position.episode_updates)),
+        episode_end=max(0, settings.updates_per_episode * episodes - position.episode_updates),
+    )

@@ -1,0 +1,64 @@
+"""Draws training targets: chunks that lie in the desired set and that the policy finds likely."""
+
+from typing import NamedTuple
+
+import torch
+from diffusers.schedulers.scheduling_ddpm import DDPMScheduler
+from torch import Tensor
+
+from setfleet.policy.diffusion import Condition, DiffusionPolicy
+
+
+class DesiredSets(NamedTuple):
+    centre: Tensor  # (B, T, D)
+    radius: Tensor  # (B, T, 1)
+
+    def distance(self, chunk: Tensor) -> Tensor:
+        distance: Tensor = torch.linalg.vector_norm(chunk - self.centre, dim=-1, keepdim=True)
+        return distance
+
+
+class Targets(NamedTuple):
+    chunks: Tensor  # (B, T, D)
+    inside: Tensor  # (B, T, 1): where the policy's own prediction was already in its ball
+
+
+def gaussian_like(tensor: Tensor, generator: torch.Generator) -> Tensor:
+    return torch.randn(tensor.shape, generator=generator, device=tensor.device)
+
+
+@torch.no_grad()
+def project(
+    policy: DiffusionPolicy, condition: Condition, sets: DesiredSets, time: int, generator: torch.Generator
+) -> Targets:
+    """One network call: noise A+ to `time`, denoise it, and project each position onto its ball.
+
+    Starting from A+ at moderate noise keeps the prediction in the same mode as the correction.
+    """
+    noisy = policy.alpha[time] * sets.centre + policy.sigma[time] * gaussian_like(sets.centre, generator)
+    predicted, _ = policy.separate(noisy, time, condition)
+    distance = sets.distance(predicted)
+    share_kept = (sets.radius / distance.clamp(min=1e-12)).clamp(max=1)
+    return Targets(sets.centre + share_kept * (predicted - sets.centre), distance <= sets.radius)
+
+
+@torch.no_grad()
+def snap(
+    policy: DiffusionPolicy,
+    condition: Condition,
+    sets: DesiredSets,
+    time: int,
+    generator: torch.Generator,
+    scheduler: DDPMScheduler,
+) -> Targets:
+    """The paper's sampler: DDPM steps from A+, each followed by a snap of outside positions back to a+.
+
+    As in the authors' code, the steps are those of the inference grid at or below `time`.
+    """
+    chunks, inside = sets.centre, torch.zeros_like(sets.radius, dtype=torch.bool)
+    for step in (step for step in policy.sampling_times.tolist() if step <= time):
+        prediction = policy(chunks, torch.full((len(chunks),), step, device=chunks.device), condition)
+        stepped = scheduler.step(prediction, step, chunks, generator, return_dict=False)[0].clamp(-1, 1)
+        inside = sets.distance(stepped) <= sets.radius
+        chunks = torch.where(inside, stepped, sets.centre)
+    return Targets(chunks, inside)

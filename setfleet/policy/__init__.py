@@ -1,0 +1,1 @@
+"""The diffusion policy and the bundle that carries its weights."""

@@ -1,0 +1,112 @@
+"""The table on a Reverb server, which this process starts and only this machine can reach."""
+
+import os
+import socket
+import stat
+import tempfile
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from setfleet.core.arrays import Array, Rows
+from setfleet.core.errors import RunError
+from setfleet.replay.table import as_bytes, as_records
+
+os.environ.setdefault("KERAS_HOME", os.devnull)  # else importing TensorFlow writes to the home folder
+
+import reverb
+import tensorflow as tf
+
+_TABLE = "windows"
+_TIMEOUT_MS = 30_000
+_BLOCK_BYTES = 2**18  # windows are drawn in blocks of about this size, which is ten times as fast as singly
+
+
+class ReverbTable:
+    """Server and client share a process, so neither outlives the other.
+
+    That matters because most of Reverb's calls wait for ever on a dead server.
+    """
+
+    def __init__(self, dtype: np.dtype[Any], capacity: int) -> None:
+        self._dtype = dtype
+        self._capacity = capacity
+        self._size = 0
+        table = reverb.Table(
+            _TABLE,
+            sampler=reverb.selectors.Uniform(),
+            remover=reverb.selectors.Fifo(),
+            max_size=capacity,
+            rate_limiter=reverb.rate_limiters.MinSize(1),  # the learner paces itself
+        )
+        with socket.create_server(
+            ("127.0.0.1", 0)
+        ) as probe:  # Reverb's own choice listens on every interface
+            self.port: int = probe.getsockname()[1]
+        # Reverb insists on a checkpoint folder. The log replaces its checkpoints, so none is written.
+        with tempfile.TemporaryDirectory() as unused:
+            self._server = reverb.Server(
+                [table], self.port, checkpointer=reverb.checkpointers.DefaultCheckpointer(unused)
+            )
+        _confine_to_loopback(self.port)
+        self._address = f"127.0.0.1:{self.port}"
+        self._writer = reverb.Client(self._address).trajectory_writer(num_keep_alive_refs=1)
+        self._blocks: Any = None
+        self._drawn: Array = np.empty((0, dtype.itemsize), np.uint8)
+
+    def insert(self, windows: Rows) -> None:
+        for packed in as_bytes(windows[-self._capacity :]):  # not `bytes`, whose trailing zeros Reverb drops
+            self._writer.append(packed)
+            self._writer.create_item(_TABLE, priority=1.0, trajectory=self._writer.history[-1])
+        self._writer.end_episode(timeout_ms=_TIMEOUT_MS)  # flushes, and forgets the writer's history
+        self._size = min(self._capacity, self._size + len(windows))
+
+    def sample(self, count: int, seed: int) -> Rows:
+        """Up to three blocks are drawn ahead, so the newest windows take a moment to appear."""
+        self._blocks = self._blocks or self._stream_blocks()
+        while len(self._drawn) < count:
+            self._drawn = np.concatenate([self._drawn, next(self._blocks).numpy()])
+        taken, self._drawn = self._drawn[:count], self._drawn[count:]
+        return as_records(taken, self._dtype)
+
+    def __len__(self) -> int:
+        return self._size
+
+    def close(self) -> None:
+        self._blocks = None
+        self._writer.close()
+        self._server.stop()
+
+    def _stream_blocks(self) -> Any:
+        block = min(512, max(16, _BLOCK_BYTES // self._dtype.itemsize))
+        samples = reverb.TrajectoryDataset(
+            self._address,
+            _TABLE,
+            dtypes=tf.uint8,
+            shapes=tf.TensorShape([self._dtype.itemsize]),
+            max_in_flight_samples_per_worker=block,
+            num_workers_per_iterator=1,
+            rate_limiter_timeout_ms=_TIMEOUT_MS,
+        )
+        options = tf.data.Options()
+        options.autotune.enabled = False  # it would grow the buffers, and with them the samples' age
+        options.threading.private_threadpool_size = 1
+        return iter(samples.batch(block).map(lambda sample: sample.data).with_options(options))
+
+
+def _confine_to_loopback(port: int) -> None:
+    """Reverb listens on every interface and has no setting for it, so bind its socket to `lo` afterwards."""
+    confined = False
+    for descriptor in (int(entry.name) for entry in Path("/proc/self/fd").iterdir()):
+        with suppress(OSError):  # closed by another thread in the meantime
+            if not stat.S_ISSOCK(os.fstat(descriptor).st_mode):
+                continue
+            with socket.socket(fileno=os.dup(descriptor)) as candidate:
+                listening = candidate.getsockopt(socket.SOL_SOCKET, socket.SO_ACCEPTCONN)
+                if listening and candidate.family != socket.AF_UNIX and candidate.getsockname()[1] == port:
+                    candidate.setsockopt(socket.SOL_SOCKET, socket.SO_BINDTODEVICE, b"lo")
+                    confined = True
+    if not confined:
+        raise RunError("Reverb cannot be confined to loopback on this kernel; use --replay memory")

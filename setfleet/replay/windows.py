@@ -1,0 +1,102 @@
+"""Turns a robot's steps into windows: an observation history and the set of chunks desired after it.
+
+Each position of the chunk gets a ball, in normalised coordinates:
+
+    taught step               centre a+      radius r |a+ - a-|, or 0 without an a-
+    step the teacher let pass centre as sent radius the teacher's tolerance
+    any other step            centre as sent radius infinite
+
+The first row is the desired set of Set-Supervised Diffusion Policy. The other two let a takeover
+shorter than the chunk give windows too.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from setfleet.core.arrays import Array, Rows
+from setfleet.core.batches import window_dtype
+from setfleet.core.records import Cursor, Mode, Outcome, Segment, step_dtype
+from setfleet.core.spec import TaskSpec
+from setfleet.settings import PolicySettings, SetSettings
+
+
+class Windows(NamedTuple):
+    rows: Rows
+    cursors: list[Cursor]  # of each window's newest observation
+    completed_at: Array  # the robot's time at each window's last step
+    completed_by: Array  # the number of the segment that completed each window
+
+
+class WindowBuilder:
+    """Follows one robot. The windows do not depend on how its steps were cut into segments."""
+
+    def __init__(self, spec: TaskSpec, policy: PolicySettings, sets: SetSettings) -> None:
+        self._box = spec.action
+        self._sets = sets
+        self._dtype = window_dtype(spec, policy.history, policy.horizon)
+        self._step_dtype = step_dtype(spec)
+        self._past_actions = policy.past_actions
+        self._history_offsets = np.arange(1 - policy.history, 1)
+        self._chunk_offsets = np.arange(policy.horizon) - policy.past_actions
+        self._look_back = max(policy.history - 1, policy.past_actions)
+        self._episode = -1
+        self._pending = b""  # packed steps that unfinished windows need; bytes join faster than records
+        self._arrivals: list[int] = []  # the number of each pending step's segment
+        self._first_step = 0  # of `_pending`
+        self._next_step = 0  # the first whose window is not yet decided
+
+    def add(self, segments: list[tuple[int, Segment]]) -> list[Windows]:
+        """Takes numbered, gapless segments in order, and returns the windows that they complete."""
+        built = []
+        for number, segment in segments:
+            if segment.episode != self._episode:
+                built.append(self._build(Outcome.ABORTED, number))
+                self._episode = segment.episode
+            self._pending += segment.steps.tobytes()
+            self._arrivals += [number] * len(segment.steps)
+            if segment.outcome is not Outcome.RUNNING:
+                built.append(self._build(segment.outcome, number))
+        built.append(self._build(Outcome.RUNNING, segments[-1][0]))
+        return [windows for windows in built if windows]
+
+    def _build(self, outcome: Outcome, number: int) -> Windows | None:
+        steps, first = np.frombuffer(self._pending, self._step_dtype), self._first_step
+        arrivals = [*self._arrivals, number]
+        begin, stop = self._next_step - first, len(steps)
+        if outcome is Outcome.RUNNING:
+            stop = max(begin, stop - int(self._chunk_offsets[-1]))
+            keep = max(0, stop - self._look_back)
+            self._pending, self._arrivals = steps[keep:].tobytes(), self._arrivals[keep:]
+            self._first_step, self._next_step = first + keep, first + stop
+        else:
+            self._pending, self._arrivals, self._first_step, self._next_step = b"", [], 0, 0
+
+        taught = steps["mode"] == Mode.TAKEOVER.value
+        starts = begin + np.flatnonzero(taught[begin:stop])
+        wanted = starts[:, None] + self._chunk_offsets
+        chunks = wanted.clip(0, len(steps) - 1)
+        # After a success the last action is repeated; after any other end, nothing is known.
+        unknown = (wanted >= len(steps)) & (outcome is not Outcome.SUCCESS)
+        if self._sets.windows == "fully-taught":
+            whole = (taught[chunks] & ~unknown & (wanted >= 0)).all(axis=1)
+            starts, chunks, unknown = starts[whole], chunks[whole], unknown[whole]
+        if not len(starts):
+            return None
+
+        centres, radii = self._balls(steps, taught)
+        rows = np.empty(len(starts), self._dtype)
+        rows["observation"] = steps["observation"][(starts[:, None] + self._history_offsets).clip(0)]
+        rows["centre"] = centres[chunks]
+        rows["radius"] = np.where(unknown, np.inf, radii[chunks])
+        rows["radius"][:, : self._past_actions] = 0  # already executed, so not the policy's to choose
+        cursors = [Cursor(self._episode, first + start) for start in starts.tolist()]
+        completed_by = np.take(arrivals, starts + self._chunk_offsets[-1], mode="clip")
+        return Windows(rows, cursors, steps["time"][chunks[:, -1]], completed_by)
+
+    def _balls(self, steps: Rows, taught: Array) -> tuple[Array, Array]:
+        """Each step's centre (steps, D) and radius (steps,)."""
+        centres = self._box.normalise(np.where(taught[:, None], steps["taught"], steps["sent"])).clip(-1, 1)
+        correction = np.linalg.norm(centres - self._box.normalise(steps["proposed"]), axis=1)
+        let_pass = np.where(steps["mode"] == Mode.AUTONOMOUS.value, steps["tolerance"], np.inf)
+        return centres, np.where(taught, self._sets.radius_ratio * np.nan_to_num(correction), let_pass)

@@ -1,0 +1,125 @@
+"""The sections of a run's configuration. Each component receives only its own.
+
+The defaults are the `fast` preset; `docs/configuration.md` describes every key.
+"""
+
+from typing import Annotated, Literal, Self
+
+from pydantic import BaseModel, ConfigDict, Field, ValidationInfo, field_validator, model_validator
+from pydantic_core import PydanticCustomError
+
+Count = Annotated[int, Field(ge=1, le=10**9)]
+CountOrZero = Annotated[int, Field(ge=0, le=10**9)]
+Steps = Annotated[int, Field(ge=1, le=1024)]
+Width = Annotated[int, Field(ge=8, le=16384, multiple_of=8)]
+BatchSize = Annotated[int, Field(ge=1, le=65536)]
+Amount = Annotated[float, Field(ge=0)]
+Positive = Annotated[float, Field(gt=0)]
+Share = Annotated[float, Field(ge=0, le=1)]
+Decay = Annotated[float, Field(ge=0, lt=1)]
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+    @field_validator("*", mode="before")
+    @classmethod
+    def _no_switch_for_a_number(cls, value: object, info: ValidationInfo) -> object:
+        if isinstance(value, bool) and cls.model_fields[str(info.field_name)].annotation is not bool:
+            raise PydanticCustomError("switch", "This setting is not a switch")
+        return value
+
+
+class PolicySettings(Section):
+    """Everything that decides what a set of weights means. Stored with them."""
+
+    network: Literal["mlp", "unet"] = "mlp"
+    # MLP: the hidden width of each residual block. U-Net: the channels of each level.
+    widths: Annotated[tuple[Width, ...], Field(min_length=1, max_length=16)] = (256, 256)
+    prediction: Literal["sample", "epsilon"] = "sample"
+    anchored: bool = True
+    history: Steps = 2
+    horizon: Steps = 16
+    past_actions: CountOrZero = 0
+    execute_steps: Steps = 4
+    diffusion_steps: Steps = 100
+    inference_steps: Steps = 10
+    spacing: Literal["trailing", "leading"] = "trailing"
+
+    @model_validator(mode="after")
+    def _fits_together(self) -> Self:
+        if self.past_actions + self.execute_steps > self.horizon:
+            raise ValueError("execute_steps plus past_actions cannot exceed horizon")
+        if self.inference_steps > self.diffusion_steps:
+            raise ValueError("inference_steps cannot exceed diffusion_steps")
+        if self.anchored and self.prediction != "sample":
+            raise ValueError('anchored needs prediction = "sample"')
+        if self.network == "unet" and self.horizon % 2 ** (len(self.widths) - 1):
+            raise ValueError("each U-Net level after the first halves the horizon, which must stay whole")
+        return self
+
+
+class TeacherSettings(Section):
+    threshold: Amount = 0.1
+    watch_every: Steps = 2
+    takeover_steps: Count = 8
+    rest_steps: CountOrZero = 0
+    shadow_steps: Steps = 2
+    replan_when_watched: bool = False
+    noise: Amount = 0.0
+    execute_noise: bool = True
+
+
+class SetSettings(Section):
+    radius_ratio: Share = 0.1
+    windows: Literal["every-taught-step", "fully-taught"] = "every-taught-step"
+    capacity: Count = 60_000
+    fresh_share: Share = 0.25
+
+
+class LearnerSettings(Section):
+    targets: Literal["projection", "snap"] = "projection"
+    target_time: CountOrZero = 30
+    targets_per_window: Steps = 1
+    learning_rate: Amount = 2e-3
+    final_learning_rate: Amount = 2e-4
+    warmup_updates: CountOrZero = 20
+    decay_updates: Count = 3000
+    restart_decay: bool = False
+    betas: tuple[Decay, Decay] = (0.9, 0.99)
+    epsilon: Positive = 1e-8
+    weight_decay: Amount = 1e-6
+    average: Decay = 0.99
+
+
+class PacingSettings(Section):
+    batch_size: BatchSize = 128
+    updates_per_step: Amount = 0.25
+    updates_per_window: Amount = 0.5
+    updates_per_episode: CountOrZero = 0
+    episode_batch_size: BatchSize = 64
+    min_windows: Count = 16
+    max_backlog: CountOrZero = 48
+
+    @model_validator(mode="after")
+    def _earns_credit(self) -> Self:
+        if not (self.updates_per_step or self.updates_per_window or self.updates_per_episode):
+            raise ValueError(
+                "no update would ever be made; to switch learning off, set the learning rate to 0"
+            )
+        return self
+
+
+class EvaluationSettings(Section):
+    every: Count = 500
+    episodes: Annotated[int, Field(ge=1, le=1000)] = 10
+    confirm_episodes: Count = 60
+    final_episodes: CountOrZero = 20
+
+
+class RecoverySettings(Section):
+    checkpoint_seconds: Positive = 5.0
+    keep_checkpoints: Annotated[int, Field(ge=2, le=10**6)] = 3
+    max_restarts: CountOrZero = 20
+    call_seconds: Positive = 4.0
+    start_seconds: Positive = 300.0

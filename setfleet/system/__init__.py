@@ -1,0 +1,1 @@
+"""Configuration, the run folder, and the wiring of the components into a run."""

@@ -1,0 +1,177 @@
+"""A run's configuration: the preset, overridden by the config file, overridden by flags."""
+
+import os
+import tomllib
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self, get_args
+
+import tomli_w
+from pydantic import BaseModel, Field, ValidationError, model_validator
+
+from setfleet.core.errors import InputError, unknown_name
+from setfleet.settings import (
+    Count,
+    CountOrZero,
+    EvaluationSettings,
+    LearnerSettings,
+    PacingSettings,
+    PolicySettings,
+    Positive,
+    RecoverySettings,
+    Section,
+    SetSettings,
+    TeacherSettings,
+)
+from setfleet.system.presets import PRESETS
+
+Layer = Mapping[str, Any]
+MAX_ROBOTS = 4096
+MAX_CONFIG_BYTES = 2**20
+LIMITS = ("stop_at_success", "max_episodes", "max_teacher_steps", "max_updates", "max_seconds")
+# These say where and how long a run goes on, not what it learns, so `--resume` may change them.
+_ADJUSTABLE = (*LIMITS, "robots", "actors", "threads", "lockstep", "address", "replay", "device")
+_ADJUSTABLE_SECTIONS = ("evaluation", "recovery")
+
+
+class RunConfig(Section):
+    task: str
+    preset: Literal["fast", "paper"] = "fast"
+    method: Literal["sdp", "dp"] = "sdp"
+    seed: Annotated[int, Field(ge=0, lt=2**63)] = 0
+    init: str | None = None
+    max_steps: Count | None = None
+
+    robots: Annotated[int, Field(ge=1, le=MAX_ROBOTS)] = 4
+    actors: Annotated[int, Field(ge=1, le=MAX_ROBOTS)] | None = None
+    threads: Annotated[int, Field(ge=1, le=1024)] = 1
+    lockstep: bool = False
+    address: str | None = None
+    replay: Literal["auto", "reverb", "memory"] = "auto"
+    device: Annotated[str, Field(pattern=r"^(auto|cpu|cuda(:\d+)?)$")] = "auto"
+
+    stop_at_success: Annotated[float, Field(gt=0, le=1)] | None = None
+    max_episodes: Count | None = None
+    max_teacher_steps: Count | None = None
+    max_updates: CountOrZero | None = None
+    max_seconds: Positive | None = None
+
+    policy: PolicySettings = PolicySettings()
+    teacher: TeacherSettings = TeacherSettings()
+    sets: SetSettings = SetSettings()
+    learner: LearnerSettings = LearnerSettings()
+    pacing: PacingSettings = PacingSettings()
+    evaluation: EvaluationSettings = EvaluationSettings()
+    recovery: RecoverySettings = RecoverySettings()
+
+    @model_validator(mode="after")
+    def _fits_together(self) -> Self:
+        if self.lockstep and self.address:
+            raise ValueError("lockstep runs in one process, so it takes no address")
+        if self.lockstep and self.replay == "reverb":
+            raise ValueError("lockstep uses the memory table, because Reverb's sampling cannot be seeded")
+        if self.learner.target_time >= self.policy.diffusion_steps:
+            raise ValueError("learner.target_time must be below policy.diffusion_steps")
+        if self.sets.windows == "fully-taught" and self.teacher.takeover_steps < self.policy.horizon:
+            raise ValueError(
+                "a takeover shorter than policy.horizon gives no fully taught window; "
+                'lengthen it, or set sets.windows = "every-taught-step"'
+            )
+        return self
+
+    def to_toml(self) -> str:
+        return tomli_w.dumps(self.model_dump(exclude_none=True))
+
+
+def read_toml(path: str | os.PathLike[str]) -> dict[str, Any]:
+    try:
+        with Path(path).open("rb") as file:
+            content = file.read(MAX_CONFIG_BYTES + 1)
+        if len(content) > MAX_CONFIG_BYTES:
+            raise InputError(f"{path} is over {MAX_CONFIG_BYTES} bytes, too large for a config file")
+        return tomllib.loads(content.decode("utf-8-sig"))
+    except OSError as error:
+        raise InputError(f"cannot read {path}: {error.strerror}") from error
+    except UnicodeDecodeError as error:
+        raise InputError(f"{path} is not UTF-8 text; save it as UTF-8") from error
+    except (tomllib.TOMLDecodeError, RecursionError) as error:
+        raise InputError(f"{path} is not valid TOML: {error}") from error
+
+
+def merged(*layers: Layer) -> dict[str, Any]:
+    """Later layers win, key by key within each section. None means "not given"."""
+    result: dict[str, Any] = {}
+    for layer in layers:
+        for key, value in layer.items():
+            if isinstance(value, Mapping):
+                below = result.get(key)
+                result[key] = merged(below if isinstance(below, Mapping) else {}, value)
+            elif value is not None:
+                result[key] = value
+    return result
+
+
+def resolve(given: Layer, inherited: Layer | None = None) -> RunConfig:
+    """The configuration of a new run. `inherited` comes between the preset and what is `given`."""
+    preset = PRESETS.get(str(given.get("preset", "fast")), {})  # an unknown one fails validation
+    return _validated(_overridden(merged(preset, inherited or {}), given))
+
+
+def resolve_resumed(stored: Layer, given: Layer) -> RunConfig:
+    before, after = _validated(stored), _validated(_overridden(stored, given))
+    for key, (old, new) in differences(before, after):
+        if key not in _ADJUSTABLE and key.split(".")[0] not in _ADJUSTABLE_SECTIONS:
+            raise InputError(f"--resume cannot change {key} from {old!r} to {new!r}; start anew with --init")
+    return after
+
+
+def differences(first: BaseModel, second: BaseModel) -> Iterator[tuple[str, tuple[Any, Any]]]:
+    for (key, old), (_, new) in zip(first, second, strict=True):
+        if isinstance(old, BaseModel):
+            yield from ((f"{key}.{inner}", values) for inner, values in differences(old, new))
+        elif old != new:
+            yield key, (old, new)
+
+
+def _overridden(base: Layer, given: Layer) -> dict[str, Any]:
+    """Any limit that is given replaces all of the base's, so `--max-seconds 600` runs for 600 seconds."""
+    if any(given.get(limit) is not None for limit in LIMITS):
+        base = {key: value for key, value in base.items() if key not in LIMITS}
+    return merged(base, given)
+
+
+def _validated(values: Layer) -> RunConfig:
+    try:
+        return RunConfig.model_validate(values)
+    except ValidationError as error:
+        # A misspelt key often causes the other errors, so it comes first.
+        first = min(error.errors(), key=lambda problem: problem["type"] != "extra_forbidden")
+        raise InputError(_explain(first)) from None
+
+
+def _all_fields(model: type[BaseModel], prefix: str = "") -> Iterator[tuple[str, Any]]:
+    for name, field in model.model_fields.items():
+        yield prefix + name, field.annotation
+        if isinstance(field.default, BaseModel):
+            yield from _all_fields(type(field.default), f"{name}.")
+
+
+def _explain(problem: Mapping[str, Any]) -> str:
+    key, fields = ".".join(map(str, problem["loc"])), dict(_all_fields(RunConfig))
+    match problem["type"]:
+        case "extra_forbidden":
+            misplaced = [name for name in fields if name.split(".")[-1] == problem["loc"][-1]]
+            if misplaced:
+                return f"unknown setting {key!r}; did you mean {misplaced[0]!r}?"
+            section = key.rpartition(".")[0]
+            return unknown_name("setting", key, (name for name in fields if name.startswith(section)))
+        case "literal_error":
+            return unknown_name(key, str(problem["input"]), get_args(fields[key]))
+        case "missing" if key == "task":
+            return "no task given; try: setfleet train can"
+        case "value_error":
+            return f"{key}: {problem['ctx']['error']}" if key else str(problem["ctx"]["error"])
+        case "model_type":
+            example = next(name for name in fields if name.startswith(f"{key}."))
+            return f"{key} is a section; set its keys, such as {example}"
+    return f"{key} cannot be {problem['input']!r}: {problem['msg'][0].lower()}{problem['msg'][1:]}"

@@ -1,0 +1,90 @@
+"""Sends actors their robots and the newest weights, and writes what they report to the log."""
+
+from collections import deque
+from typing import Any
+
+from setfleet.actors.messages import ActorReport, Bookmark
+from setfleet.core.records import START, Cursor, Segment
+from setfleet.system.components import build_actor
+from setfleet.system.context import RunContext
+
+TICKS_PER_CALL = 4  # so steps reach the log, and weights the robots, at least once per executed chunk
+_ROBOTS_PER_ACTOR = 4  # until every spare core has an actor
+_SHARE_STEPS = 1000  # the takeover share is over about this many recent steps
+
+
+class Fleet:
+    def __init__(self, run: RunContext, bookmarks: dict[int, Bookmark]) -> None:
+        self.robots = 0
+        self._run = run
+        self._bookmarks = bookmarks
+        self._assigned: dict[str, list[int]] = {}
+        self._unwritten: list[Segment] = []  # while the disk is full
+        self._recent_totals: deque[tuple[int, int]] = deque()  # (steps, teacher steps)
+        self.resize(run.config.robots)
+
+    @property
+    def actors(self) -> list[str]:
+        return list(self._assigned)
+
+    @property
+    def takeover_share(self) -> float | None:
+        if len(self._recent_totals) < 2:
+            return None
+        (steps_then, taught_then), (steps, taught) = self._recent_totals[0], self._recent_totals[-1]
+        return (taught - taught_then) / max(1, steps - steps_then)
+
+    def resize(self, robots: int) -> None:
+        """Robots are added and removed at the high end. The others keep their actor and their episode."""
+        self.robots = robots
+        for assigned in self._assigned.values():
+            assigned.clear()
+        for robot in range(robots):
+            name = self._actor_of(robot)
+            if name not in self._assigned:
+                self._assigned[name] = []
+                self._run.supervisor.add(name, self._actor_recipe)
+            self._assigned[name].append(robot)
+
+    def dispatch(self) -> bool:
+        """Starts every idle actor on its next few ticks, and returns whether there was one."""
+        run = self._run
+        if not self.flush() or not run.broadcast.bundle:
+            return False
+        idle = [name for name, robots in self._assigned.items() if robots and run.supervisor.is_idle(name)]
+        for name in idle:
+            logged = {robot: self._logged(robot) for robot in self._assigned[name]}
+            run.supervisor.submit(
+                name, "run", logged, run.broadcast.shared, TICKS_PER_CALL, then=self._reported
+            )
+        return bool(idle)
+
+    def flush(self) -> bool:
+        """Whether every reported step is on disk."""
+        run = self._run
+        if self._unwritten and run.journal.attempt("the log", lambda: run.log.append(self._unwritten)):
+            self._unwritten = []
+            totals = run.log.ledger.totals
+            self._recent_totals.append((totals.steps, totals.teacher_steps))
+            while len(self._recent_totals) > 2 and totals.steps - self._recent_totals[1][0] >= _SHARE_STEPS:
+                self._recent_totals.popleft()
+        return not self._unwritten
+
+    def _actor_recipe(self) -> tuple[Any, ...]:
+        return build_actor, self._run.config, self._run.spec, self._bookmarks
+
+    def _actor_of(self, robot: int) -> str:
+        layout, actors = self._run.supervisor.layout, self._run.config.actors
+        if layout.serial:
+            return "actor-0"
+        return f"actor-{robot % actors if actors else robot // _ROBOTS_PER_ACTOR % max(1, layout.cores - 1)}"
+
+    def _logged(self, robot: int) -> Cursor:
+        return self._run.log.ledger.cursors.get(robot, START)
+
+    def _reported(self, report: ActorReport) -> None:
+        self._unwritten += report.segments
+        self.flush()
+        self._run.effects.planned(report.weight_version, report.first_plans)
+        for problem in report.problems:
+            self._run.journal.warn(problem)

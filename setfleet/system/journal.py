@@ -1,0 +1,56 @@
+"""Tells the user what happens to a run, now and in its folder, and lets the run outlast a full disk."""
+
+import csv
+import io
+import logging
+import traceback
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from datetime import datetime
+from typing import Any
+
+from setfleet.system.run_folder import RunFolder, write_atomically
+
+logger = logging.getLogger("setfleet")
+
+
+class Journal:
+    def __init__(self, folder: RunFolder) -> None:
+        self._folder = folder
+        self.failing: set[str] = set()
+
+    def note(self, message: str) -> None:
+        logger.info(message)
+        self.record(message)
+
+    def warn(self, message: str, error: BaseException | None = None) -> None:
+        logger.warning(message)
+        self.record(message, error)
+
+    def record(self, message: str, error: BaseException | None = None) -> None:
+        details = "".join(traceback.format_exception(error)) if error else ""
+        with suppress(OSError), self._folder.events.open("a", encoding="utf-8") as file:
+            file.write(f"{datetime.now().astimezone().isoformat(timespec='seconds')} {message}\n{details}")
+
+    def attempt(self, what: str, write: Callable[[], object]) -> bool:
+        """Runs `write`. Reports when it starts to fail and when it works again, not every try."""
+        try:
+            write()
+        except OSError as error:
+            if what not in self.failing:
+                self.failing.add(what)
+                self.warn(f"cannot write {what}: {error.strerror}; trying again until it works")
+            return False
+        if what in self.failing:
+            self.failing.remove(what)
+            self.warn(f"{what} can be written again")
+        return True
+
+    def add_result(self, row: Mapping[str, Any]) -> None:
+        path, text = self._folder.results, io.StringIO()
+        earlier = path.read_bytes() if path.exists() else b""
+        writer = csv.DictWriter(text, list(row), lineterminator="\n")
+        if not earlier:
+            writer.writeheader()
+        writer.writerow(row)
+        write_atomically(path, earlier + text.getvalue().encode())

@@ -1,0 +1,185 @@
+"""Starts Ray quietly, and runs components as its actors. The only module that imports Ray."""
+
+import logging
+import os
+import secrets
+from collections.abc import Iterator
+from concurrent.futures import Future
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from typing import Any
+
+from setfleet.core.errors import InputError, RunError, describe
+from setfleet.system import quiet
+from setfleet.system.config import RunConfig
+from setfleet.system.layout import Host
+from setfleet.system.user_code import user_modules
+
+quiet.prepare_import()
+
+import ray  # noqa: E402
+from ray._private import node, parameter, ray_constants, services  # noqa: E402
+from ray._raylet import AuthenticationTokenLoader  # type: ignore[attr-defined]  # noqa: E402
+from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy  # noqa: E402
+
+_NO_TPUS = {"TPU": 0.0}  # else Ray may ask a metadata service about them
+_WRONG_TOKEN = f"the cluster did not accept the token; set {quiet.TOKEN_VARIABLE} to that of its nodes"
+_INIT: dict[str, Any] = {"log_to_driver": False, "logging_level": logging.ERROR}
+
+
+@contextmanager
+def quiet_ray(token: str | None) -> Iterator[Path]:
+    """Start or join Ray only within this. Yields a folder for its files.
+
+    Ray's API server asks cloud metadata services where it runs, and no setting stops that. So it is
+    never started: (None, None) is what Ray itself gets when that server fails.
+    """
+    if not callable(getattr(services, "start_api_server", None)):
+        raise RunError(f"Ray {ray.__version__} cannot be started quietly; install the pinned version")
+    services.start_api_server = lambda *args, **kwargs: (None, None)
+    ray_constants.ENABLE_RAY_CLUSTER = False  # in case Ray was imported before this module
+    with quiet.surroundings(token) as scratch:
+        AuthenticationTokenLoader.instance().reset_cache()
+        try:
+            yield scratch
+        except ray.exceptions.AuthenticationError:
+            raise InputError(_WRONG_TOKEN) from None
+
+
+@contextmanager
+def running_node(token: str, ip: str, port: int | None, head: str | None) -> Iterator[Any]:
+    """A head on `port`, or a node that joins `head`.
+
+    `ray start` joins only after looking up a route to a public address, even when it is told its own
+    address, and a head that it starts opens a client port. A `Node` given its address does neither.
+    """
+    with quiet_ray(token) as scratch:
+        parameters = parameter.RayParams(
+            node_ip_address=ip,
+            gcs_server_port=port,
+            gcs_address=head,
+            temp_dir=str(scratch),
+            resources=dict(_NO_TPUS),
+            include_dashboard=False,
+            include_log_monitor=False,  # type: ignore[arg-type]
+            no_monitor=True,
+        )
+        started = node.Node(parameters, head=head is None, shutdown_at_exit=False)
+        try:
+            yield started
+        finally:
+            _end_workers(started)
+            started.kill_all_processes(check_alive=False, allow_graceful=True)
+
+
+def _end_workers(own_node: Any) -> None:
+    for raylet in own_node.all_processes.get(ray_constants.PROCESS_TYPE_RAYLET, []):
+        quiet.end_workers(raylet.process.pid)
+
+
+class RayLayout:
+    """Each component is a Ray actor. Ray restarts one whose process dies, and repeats its call."""
+
+    name = "ray"
+    serial = False
+
+    def __init__(self, config: RunConfig) -> None:
+        if ray.is_initialized():
+            raise InputError("this process is already connected to Ray; call ray.shutdown() first")
+        self._config = config
+        self._hosts: dict[str, Any] = {}
+        with ExitStack() as stack:
+            token = os.environ.get(quiet.TOKEN_VARIABLE) or (
+                None if config.address else secrets.token_hex(32)
+            )
+            scratch = stack.enter_context(quiet_ray(token))
+            stack.callback(ray.shutdown)
+            if config.address:
+                _connect(config.address, user_modules(config.task))
+            else:
+                ray.init(
+                    "local", include_dashboard=False, resources=_NO_TPUS, _temp_dir=str(scratch), **_INIT
+                )
+                stack.callback(_end_workers, ray._private.worker._global_node)
+            self._cleanup = stack.pop_all()
+        nodes = [entry for entry in ray.nodes() if entry["Alive"]]
+        self.cores = int(sum(entry["Resources"].get("CPU", 0) for entry in nodes))
+        self._learner_node, self._learner_gpus = place_learner(
+            nodes, here=ray.get_runtime_context().get_node_id(), wants_gpu=config.device != "cpu"
+        )
+
+    def call(self, worker: str, method: str, *args: Any, leave_payload: bool = False) -> Future[Any]:
+        if worker not in self._hosts:
+            self._hosts[worker] = ray.remote(Host).options(**self._options(worker)).remote()
+        host, result = self._hosts[worker], Future[Any]()
+        if leave_payload:
+            reply, payload = host.call.options(num_returns=2).remote(method, *args)
+        else:
+            reply = host.call.remote(method, *args)
+
+        def settle(done: Future[Any]) -> None:
+            try:
+                result.set_result((done.result(), payload) if leave_payload else done.result())
+            except Exception as error:
+                result.set_exception(_plain(error))
+
+        reply.future().add_done_callback(settle)
+        return result
+
+    def share(self, value: Any) -> Any:
+        return ray.put(value)  # owned by this process, so it outlives the learner
+
+    def replace(self, worker: str) -> None:
+        ray.kill(self._hosts.pop(worker))
+
+    def close(self) -> None:
+        with self._cleanup:
+            for worker in list(self._hosts):
+                self.replace(worker)
+
+    def _options(self, worker: str) -> dict[str, Any]:
+        options = {
+            "num_cpus": 0,  # so that the number of robots never depends on the number of cores
+            "memory": 2**20,  # Ray places an actor that reserves nothing at random, whatever it is told
+            "max_restarts": self._config.recovery.max_restarts + 1,  # the supervisor gives up first
+            "max_task_retries": -1,
+        }
+        if worker not in ("learner", "replay"):
+            return {**options, "scheduling_strategy": "SPREAD"}
+        beside_gpu = NodeAffinitySchedulingStrategy(self._learner_node, soft=True)
+        gpus = self._learner_gpus if worker == "learner" else 0
+        return {**options, "scheduling_strategy": beside_gpu, "num_gpus": gpus}
+
+
+def place_learner(nodes: list[dict[str, Any]], here: str, wants_gpu: bool) -> tuple[str, int]:
+    """A node with a GPU if there is one, this node among equals; and how many GPUs to reserve there."""
+
+    def has_gpu(entry: dict[str, Any]) -> bool:
+        return wants_gpu and entry["Resources"].get("GPU", 0) >= 1
+
+    best = max(nodes, key=lambda entry: (has_gpu(entry), entry["NodeID"] == here))
+    return best["NodeID"], int(has_gpu(best))
+
+
+def _connect(address: str, modules: list[str]) -> None:
+    if not services.find_node_ids():  # Ray would wait a minute for one
+        raise InputError(f"no Ray node runs on this machine; start one with: setfleet cluster join {address}")
+    try:
+        ray.init(address, runtime_env={"py_modules": modules} if modules else None, **_INIT)
+    except ray.exceptions.AuthenticationError:  # a kind of ConnectionError, which `quiet_ray` explains
+        raise
+    except ConnectionError as error:
+        raise InputError(
+            f"cannot use the cluster at {address}: {describe(error.__cause__ or error)}"
+        ) from error
+
+
+def _plain(error: BaseException) -> BaseException:
+    """The component's own exception, with the remote traceback as a note."""
+    if isinstance(error, ray.exceptions.RayTaskError):
+        cause: BaseException = error.cause
+        cause.add_note(str(error))
+        return cause
+    if isinstance(error, ray.exceptions.ActorDiedError):
+        return RunError(f"its process keeps dying, and its restarts are used up: {describe(error)}")
+    return error

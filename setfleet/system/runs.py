@@ -1,0 +1,104 @@
+"""What can be done with a run from outside it: load or evaluate its policy, watch it, steer it."""
+
+import os
+import time
+from typing import TYPE_CHECKING, Any
+
+from setfleet.core.errors import InputError
+from setfleet.core.seeds import Stream, derive_seed
+from setfleet.policy.bundle import Bundle
+from setfleet.replay.log import LogReader
+from setfleet.system.components import build_evaluator
+from setfleet.system.config import MAX_ROBOTS, read_toml, resolve
+from setfleet.system.evaluation import wilson_interval
+from setfleet.system.run_folder import RunFolder, read_json, write_json
+from setfleet.tasks.catalogue import find_task
+
+if TYPE_CHECKING:
+    from setfleet.policy.planner import Planner
+
+PathLike = str | os.PathLike[str]
+MAX_EPISODES = 1_000_000
+_POLL_SECONDS = 0.1
+
+
+def read_bundle(run: PathLike) -> Bundle:
+    """From a run folder, or from a bundle file itself."""
+    folder = RunFolder(run)
+    if folder.path.is_file():
+        return Bundle.read(folder.path)
+    folder.require_run()
+    if not folder.policy.exists():
+        raise InputError(f"{folder.path} has no {folder.policy.name}; --resume writes it from a checkpoint")
+    return Bundle.read(folder.policy)
+
+
+def load_policy(run: PathLike, device: str = "cpu") -> "Planner":
+    """The trained policy of a run folder or bundle file. Call its `plan` with a list of observations."""
+    bundle = read_bundle(run)
+    from setfleet.policy.planner import Planner
+
+    return Planner(bundle, device)
+
+
+def evaluate(run: PathLike, episodes: int = 100, seed: int = 0, stock: bool = False) -> dict[str, Any]:
+    """Unassisted success, on seeds that no run uses for training or for stopping."""
+    if not 1 <= episodes <= MAX_EPISODES or seed < 0:
+        raise InputError(f"episodes must be from 1 to {MAX_EPISODES}, and the seed cannot be negative")
+    folder = RunFolder(run)
+    folder.require_run()
+    bundle, config = read_bundle(run), resolve(read_toml(folder.config))
+    find_task(config.task).make_spec(bundle.spec).require_same(bundle.spec, str(folder.policy))
+    seeds = [derive_seed(Stream.TESTING, seed, episode) for episode in range(episodes)]
+    successes = sum(build_evaluator(config, stock).evaluate(bundle, seeds))
+    return {
+        "success": successes / episodes,
+        "episodes": episodes,
+        "interval": list(wilson_interval(successes, episodes)),
+        "weight_version": bundle.version,
+        "stock": stock,
+    }
+
+
+def read_log(run: PathLike) -> LogReader:
+    """The segments of a run folder or log file, in the order of writing."""
+    folder = RunFolder(run)
+    return LogReader(folder.path if folder.path.is_file() else folder.log)
+
+
+def status(run: PathLike) -> dict[str, Any]:
+    """The run's summary. Its `state` is "killed" if it died without writing a last one."""
+    folder = RunFolder(run)
+    folder.require_run()
+    running = folder.is_running()  # first, since a run writes its last summary before it lets go
+    summary: dict[str, Any] | None = read_json(folder.summary, default=None)
+    if summary is None:
+        raise InputError(f"{folder.path} has no summary yet")
+    if summary["state"] in ("running", "stopping") and not running:
+        summary["state"] = "killed"
+    return summary
+
+
+def scale(run: PathLike, robots: int) -> None:
+    """Asks a running run to go on with this many robots."""
+    if not 1 <= robots <= MAX_ROBOTS:
+        raise InputError(f"robots must be from 1 to {MAX_ROBOTS}")
+    write_json(_running(run).robots_request, int(robots))
+
+
+def stop(run: PathLike) -> dict[str, Any]:
+    """Asks a running run to save and end, waits for that, and returns its summary."""
+    folder = _running(run)
+    while folder.is_running():
+        folder.stop_request.touch()
+        time.sleep(_POLL_SECONDS)
+    folder.stop_request.unlink(missing_ok=True)
+    return status(run)
+
+
+def _running(run: PathLike) -> RunFolder:
+    folder = RunFolder(run)
+    folder.require_run()
+    if not folder.is_running():
+        raise InputError(f"{folder.path} is not running")
+    return folder

@@ -1,0 +1,67 @@
+"""Decides when to checkpoint, collects the state from the workers, and writes it."""
+
+import time
+from collections.abc import Callable
+from dataclasses import replace
+
+from setfleet.actors.messages import Bookmark
+from setfleet.learner.state import LearnerState
+from setfleet.policy.bundle import Bundle
+from setfleet.system.checkpoints import Checkpoint, CheckpointStore
+from setfleet.system.context import RunContext
+from setfleet.system.learning import LEARNER
+from setfleet.system.run_folder import write_atomically
+
+_SAVING_SHARE = 0.05  # of the run's time at most, however large the model
+_RETRY_SECONDS = 1.0
+
+
+class Saving:
+    def __init__(
+        self,
+        run: RunContext,
+        store: CheckpointStore,
+        complete: Callable[[LearnerState], Checkpoint],
+        bookmarks: dict[int, Bookmark],
+    ) -> None:
+        """`complete` adds the run's own state to the learner's."""
+        self.saved_updates: int | None = None
+        self.bookmarks = dict(bookmarks)  # each is void once its robot's log has moved on
+        self._run = run
+        self._store = store
+        self._complete = complete
+        self._due = 0.0
+
+    def dispatch(self, updates: int) -> bool:
+        """Saves if it is time and the learner has moved."""
+        return updates != self.saved_updates and time.monotonic() >= self._due and self.request()
+
+    def request(self) -> bool:
+        """False if the learner is busy."""
+        if not self._run.supervisor.is_idle(LEARNER):
+            return False
+        started = time.monotonic()
+        self._run.supervisor.submit(LEARNER, "save", then=lambda state: self._received(state, started))
+        return True
+
+    def write_policy(self, bundle: Bundle) -> None:
+        self._run.journal.attempt(
+            "the policy", lambda: write_atomically(self._run.folder.policy, bundle.encode())
+        )
+
+    def _received(self, state: LearnerState, started: float) -> None:
+        def write() -> None:
+            bundle = self._run.broadcast.stamp(state.bundle)
+            checkpoint = self._complete(replace(state, bundle=bundle))
+            self._store.save(replace(checkpoint, bookmarks=self.bookmarks))
+            self.write_policy(bundle)
+            if not self._run.broadcast.bundle:  # robots start only from weights that are on disk
+                self._run.broadcast.publish(bundle)
+
+        self._due = time.monotonic() + _RETRY_SECONDS
+        if self._run.journal.attempt("a checkpoint", write):
+            self.saved_updates = state.position.updates
+            now = time.monotonic()
+            self._due = now + max(
+                self._run.config.recovery.checkpoint_seconds, (now - started) / _SAVING_SHARE
+            )

@@ -1,0 +1,1 @@
+"""Simulated robots, each with the scripted expert that can do its task."""

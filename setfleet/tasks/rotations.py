@@ -1,0 +1,43 @@
+"""The 6-D rotation encoding: the first two columns of the matrix, one after the other."""
+
+import math
+
+import numpy as np
+
+from setfleet.core.arrays import Array
+
+
+def to_6d(matrix: Array) -> Array:
+    return matrix[:, :2].T.ravel()
+
+
+def from_6d(columns: Array, fallback: Array) -> Array:
+    """Gram-Schmidt. Zero or parallel columns name no rotation, and give `fallback`."""
+    first, second = columns[:3].astype(np.float64), columns[3:].astype(np.float64)
+    third = _cross(first, second)
+    length = math.hypot(*third)
+    if length < 1e-6:
+        return fallback
+    first /= math.hypot(*first)
+    third /= length
+    return np.array([first, _cross(third, first), third]).T
+
+
+def pointing_down(yaw: float) -> Array:
+    """The hand's rotation when it points straight down, with its x axis `yaw` radians from the world's."""
+    cos, sin = math.cos(yaw), math.sin(yaw)
+    return np.array([[cos, sin, 0.0], [sin, -cos, 0.0], [0.0, 0.0, -1.0]])
+
+
+def yaw_of(direction: Array) -> float:
+    return math.atan2(direction[1], direction[0])
+
+
+def nearest_turn(angle: float, period: float) -> float:
+    """The smallest angle that equals `angle` for a shape that repeats every `period` radians."""
+    return math.remainder(angle, period)
+
+
+def _cross(a: Array, b: Array) -> Array:
+    # np.cross takes 20 times as long on single vectors, and this runs on every step.
+    return np.array([a[1] * b[2] - a[2] * b[1], a[2] * b[0] - a[0] * b[2], a[0] * b[1] - a[1] * b[0]])

@@ -1,0 +1,1 @@
+"""Teachers: who takes over, when, and how accurately."""

@@ -1,0 +1,56 @@
+"""One contract for both tables."""
+
+from collections import Counter
+from contextlib import closing
+
+import numpy as np
+import pytest
+
+from setfleet.replay.table import MemoryTable
+from tests.fakes import make_windows
+
+
+def numbered(first, last):
+    """Windows that carry their number, and end in zero bytes."""
+    windows = make_windows(last - first, radius=0)
+    windows["centre"] = np.arange(first, last)[:, None, None]
+    return windows
+
+
+def numbers(windows):
+    return windows["centre"][:, 0, 0].astype(int).tolist()
+
+
+@pytest.fixture(params=["memory", "reverb"])
+def table(request):
+    kind = MemoryTable
+    if request.param == "reverb":
+        reason = "Reverb has no build for this platform"
+        kind = pytest.importorskip("setfleet.replay.reverb_table", reason=reason).ReverbTable
+    with closing(kind(numbered(0, 1).dtype, capacity=10)) as opened:
+        yield opened
+
+
+def test_a_window_comes_back_whole(table):
+    table.insert(numbered(7, 8))
+    assert len(table) == 1
+    assert table.sample(3, seed=0).tobytes() == numbered(7, 8).tobytes() * 3
+    assert len(table.sample(0, seed=0)) == 0
+
+
+@pytest.mark.parametrize("at_once", [3, 102])
+def test_it_keeps_the_newest_and_samples_them_uniformly(table, at_once):
+    for first in range(0, 102, at_once):
+        table.insert(numbered(first, first + at_once))
+    counts = Counter(numbers(table.sample(5000, seed=0)))
+    assert len(table) == 10
+    assert set(counts) == set(range(92, 102))
+    assert 350 < min(counts.values()) <= max(counts.values()) < 650  # seven standard deviations
+
+
+def test_later_windows_are_sampled_after_a_bounded_delay(table):
+    table.insert(numbered(0, 10))
+    table.sample(1, seed=0)
+    table.insert(numbered(10, 20))
+    table.sample(2048, seed=0)
+    assert min(numbers(table.sample(100, seed=0))) >= 10
