@@ -1,4 +1,4 @@
-"""Times opening a log of `can` steps and rebuilding replay from it, at two sizes.
+"""Times opening a log of `can` steps and rebuilding replay up to its first batch, at two sizes.
 
 python -m benchmarks.resume [--table reverb]
 """
@@ -12,9 +12,11 @@ from pathlib import Path
 import click
 import numpy as np
 
+from setfleet.core.batches import Position
 from setfleet.core.records import Mode, Outcome, Segment, step_dtype
 from setfleet.core.spec import TaskSpec
 from setfleet.replay.log import EpisodeLog, empty_log
+from setfleet.replay.service import Order
 from setfleet.system.components import build_replay
 from setfleet.system.config import resolve
 from setfleet.system.fleet import TICKS_PER_CALL
@@ -51,6 +53,7 @@ def main(table: str) -> None:
                 while offset < log.length:
                     payloads, offset = log.read(offset, READ_BYTES)
                     status = replay.add(payloads)
+            replay.sample(Position(), [Order(config.pacing.batch_size, for_episode_end=False)])
             click.echo(
                 json.dumps({"windows": status.windows, "seconds": round(time.perf_counter() - started, 2)})
             )

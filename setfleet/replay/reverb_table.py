@@ -4,6 +4,7 @@ import os
 import socket
 import stat
 import tempfile
+from collections import deque
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -21,6 +22,7 @@ import tensorflow as tf
 
 _TABLE = "windows"
 _TIMEOUT_MS = 30_000
+_WINDOWS_PER_FLUSH = 1000
 _BLOCK_BYTES = 2**18  # windows are drawn in blocks of about this size, which is ten times as fast as singly
 
 
@@ -53,18 +55,19 @@ class ReverbTable:
         _confine_to_loopback(self.port)
         self._address = f"127.0.0.1:{self.port}"
         self._writer = reverb.Client(self._address).trajectory_writer(num_keep_alive_refs=1)
+        self._unsent: deque[Array] = deque(maxlen=capacity)
         self._blocks: Any = None
         self._drawn: Array = np.empty((0, dtype.itemsize), np.uint8)
 
     def insert(self, windows: Rows) -> None:
-        for packed in as_bytes(windows[-self._capacity :]):  # not `bytes`, whose trailing zeros Reverb drops
-            self._writer.append(packed)
-            self._writer.create_item(_TABLE, priority=1.0, trajectory=self._writer.history[-1])
-        self._writer.end_episode(timeout_ms=_TIMEOUT_MS)  # flushes, and forgets the writer's history
+        """They go to the server at the next `sample`, so a rebuild sends none that it would then evict."""
+        self._unsent.extend(as_bytes(windows))  # arrays, because Reverb drops the trailing zeros of `bytes`
         self._size = min(self._capacity, self._size + len(windows))
 
     def sample(self, count: int, seed: int) -> Rows:
         """Up to three blocks are drawn ahead, so the newest windows take a moment to appear."""
+        if self._unsent:
+            self._send()
         self._blocks = self._blocks or self._stream_blocks()
         while len(self._drawn) < count:
             self._drawn = np.concatenate([self._drawn, next(self._blocks).numpy()])
@@ -78,6 +81,13 @@ class ReverbTable:
         self._blocks = None
         self._writer.close()
         self._server.stop()
+
+    def _send(self) -> None:
+        for count in range(1, len(self._unsent) + 1):
+            self._writer.append(self._unsent.popleft())
+            self._writer.create_item(_TABLE, priority=1.0, trajectory=self._writer.history[-1])
+            if count % _WINDOWS_PER_FLUSH == 0 or not self._unsent:
+                self._writer.end_episode(timeout_ms=_TIMEOUT_MS)  # flushes, and forgets the writer's history
 
     def _stream_blocks(self) -> Any:
         block = min(512, max(16, _BLOCK_BYTES // self._dtype.itemsize))

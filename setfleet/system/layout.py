@@ -10,6 +10,10 @@ class NotStartedError(Exception):
     """The worker's process is a new one, so its component is gone."""
 
 
+class WorkerLostError(Exception):
+    """The worker will not come back by itself."""
+
+
 class Host:
     """Holds one component, which knows nothing of the layout that it runs in."""
 

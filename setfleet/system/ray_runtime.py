@@ -12,7 +12,7 @@ from typing import Any
 from setfleet.core.errors import InputError, RunError, describe
 from setfleet.system import quiet
 from setfleet.system.config import RunConfig
-from setfleet.system.layout import Host
+from setfleet.system.layout import Host, WorkerLostError
 from setfleet.system.user_code import user_modules
 
 quiet.prepare_import()
@@ -102,11 +102,7 @@ class RayLayout:
                 )
                 stack.callback(_end_workers, ray._private.worker._global_node)
             self._cleanup = stack.pop_all()
-        nodes = [entry for entry in ray.nodes() if entry["Alive"]]
-        self.cores = int(sum(entry["Resources"].get("CPU", 0) for entry in nodes))
-        self._learner_node, self._learner_gpus = place_learner(
-            nodes, here=ray.get_runtime_context().get_node_id(), wants_gpu=config.device != "cpu"
-        )
+        self.cores = int(ray.cluster_resources().get("CPU", 1))
 
     def call(self, worker: str, method: str, *args: Any, leave_payload: bool = False) -> Future[Any]:
         if worker not in self._hosts:
@@ -146,9 +142,12 @@ class RayLayout:
         }
         if worker not in ("learner", "replay"):
             return {**options, "scheduling_strategy": "SPREAD"}
-        beside_gpu = NodeAffinitySchedulingStrategy(self._learner_node, soft=True)
-        gpus = self._learner_gpus if worker == "learner" else 0
-        return {**options, "scheduling_strategy": beside_gpu, "num_gpus": gpus}
+        # Chosen anew for each replacement, and binding: a learner must not wait for a GPU that has died.
+        nodes = [entry for entry in ray.nodes() if entry["Alive"]]
+        here = ray.get_runtime_context().get_node_id()
+        chosen, gpus = place_learner(nodes, here, wants_gpu=self._config.device != "cpu")
+        strategy = NodeAffinitySchedulingStrategy(chosen, soft=False)
+        return {**options, "scheduling_strategy": strategy, "num_gpus": gpus if worker == "learner" else 0}
 
 
 def place_learner(nodes: list[dict[str, Any]], here: str, wants_gpu: bool) -> tuple[str, int]:
@@ -180,6 +179,6 @@ def _plain(error: BaseException) -> BaseException:
         cause: BaseException = error.cause
         cause.add_note(str(error))
         return cause
-    if isinstance(error, ray.exceptions.ActorDiedError):
-        return RunError(f"its process keeps dying, and its restarts are used up: {describe(error)}")
+    if isinstance(error, ray.exceptions.ActorDiedError | ray.exceptions.ActorUnschedulableError):
+        return WorkerLostError("its node is gone, or its process keeps dying")
     return error

@@ -8,7 +8,7 @@ from typing import Any
 
 from setfleet.core.errors import InputError, RunError, SetfleetError, describe
 from setfleet.settings import RecoverySettings
-from setfleet.system.layout import Layout, NotStartedError
+from setfleet.system.layout import Layout, NotStartedError, WorkerLostError
 
 Recipe = Callable[[], tuple[Any, ...]]  # a build function and its arguments, as they stand at each (re)start
 _PATIENCE = 10  # a call may take this many times as long as the slowest recent one of its kind
@@ -114,6 +114,9 @@ class Supervisor:
             worker.slowest[call.method] = max(call.elapsed, _FORGETTING * worker.slowest.get(call.method, 0))
             call.then(call.future.result())
         elif isinstance(error, NotStartedError):
+            self._restart(name, str(error), None)
+        elif isinstance(error, WorkerLostError) and worker.ever_started:
+            self.layout.replace(name)
             self._restart(name, str(error), None)
         elif isinstance(error, InputError) and not worker.ever_started:
             raise error
