@@ -16,6 +16,7 @@ _BEFORE_IMPORT = {
     "RAY_USAGE_STATS_ENABLED": "0",
     "RAY_USAGE_STATS_REPORT_URL": "off",  # it reports once even when disabled
     "RAY_AUTH_MODE": "token",
+    "RAY_IGNORE_UNHANDLED_ERRORS": "1",  # it takes the unread half of a failed call for an unhandled error
     "RAY_enable_output_error_log_if_still_retry": "0",  # the supervisor reports restarts
     "RAY_task_actor_unavailable_retry_max_delay_ms": "250",
     "RAY_task_events_report_interval_ms": "0",  # only Ray's dashboard reads them
