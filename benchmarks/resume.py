@@ -21,7 +21,7 @@ from setfleet.system.components import build_replay
 from setfleet.system.config import resolve
 from setfleet.system.fleet import TICKS_PER_CALL
 from setfleet.system.learning import READ_BYTES
-from setfleet.tasks.can import CAN
+from setfleet.tasks.arms.can import CAN
 
 _ROBOTS, _EPISODE_STEPS = 4, 96
 

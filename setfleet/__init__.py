@@ -8,8 +8,12 @@ from typing import Any
 
 _MODULES = {  # `__init__.pyi` gives the same names to type checkers
     "core.errors": ("InputError", "RunError", "SetfleetError"),
+    "core.records": ("Correction",),
     "system.cluster": ("cluster_head", "cluster_join"),
-    "system.runs": ("evaluate", "load_policy", "read_log", "scale", "status", "stop"),
+    "system.checks": ("check_task", "check_teacher"),
+    "system.doctor": ("doctor",),
+    "system.testing": ("evaluate",),
+    "system.runs": ("load_policy", "read_log", "scale", "status", "stop"),
     "system.training": ("train",),
     "tasks.gym_task": ("Task",),
 }

@@ -38,6 +38,7 @@ class PolicySettings(Section):
     widths: Annotated[tuple[Width, ...], Field(min_length=1, max_length=16)] = (256, 256)
     prediction: Literal["sample", "epsilon"] = "sample"
     anchored: bool = True
+    offset_scale: Positive = 1.0
     history: Steps = 2
     horizon: Steps = 16
     past_actions: CountOrZero = 0
@@ -45,21 +46,34 @@ class PolicySettings(Section):
     diffusion_steps: Steps = 100
     inference_steps: Steps = 10
     spacing: Literal["trailing", "leading"] = "trailing"
+    encoder: Literal["small", "resnet18"] = "small"
+    image_history: Steps = 1
+    crop: CountOrZero = 8
 
     @model_validator(mode="after")
     def _fits_together(self) -> Self:
         if self.past_actions + self.execute_steps > self.horizon:
             raise ValueError("execute_steps plus past_actions cannot exceed horizon")
+        if self.image_history > self.history:
+            raise ValueError("image_history cannot exceed history")
         if self.inference_steps > self.diffusion_steps:
             raise ValueError("inference_steps cannot exceed diffusion_steps")
-        if self.anchored and self.prediction != "sample":
-            raise ValueError('anchored needs prediction = "sample"')
+        if (self.anchored or self.offset_scale != 1) and self.prediction != "sample":
+            raise ValueError('anchored and offset_scale need prediction = "sample"')
         if self.network == "unet" and self.horizon % 2 ** (len(self.widths) - 1):
             raise ValueError("each U-Net level after the first halves the horizon, which must stay whole")
         return self
 
 
+class CameraSettings(Section):
+    noise: Amount = 0.0
+    blur: Annotated[float, Field(ge=0, le=100)] = 0.0
+    occlusion: Share = 0.0
+    occlusion_size: Share = 0.25
+
+
 class TeacherSettings(Section):
+    name: str = "scripted"
     threshold: Amount = 0.1
     watch_every: Steps = 2
     takeover_steps: Count = 8
@@ -67,7 +81,13 @@ class TeacherSettings(Section):
     shadow_steps: Steps = 2
     replan_when_watched: bool = False
     noise: Amount = 0.0
+    direction_error: Annotated[float, Field(ge=0, le=180)] = 0.0
+    max_scale: Amount = 0.0
+    partial: bool = False
     execute_noise: bool = True
+    reaction_steps: CountOrZero = 0
+    lapses: Share = 0.0
+    lapse_steps: Count = 10
 
 
 class SetSettings(Section):

@@ -2,6 +2,7 @@ import os
 import shutil
 import subprocess
 from contextlib import ExitStack
+from ctypes.util import find_library
 from pathlib import Path
 
 import pytest
@@ -58,3 +59,9 @@ def two_hosts(require_programs):
             setup = f"ip addr add 10.77.0.{number}/24 dev cable && ip link set cable up && ip link set lo up"
             subprocess.run([*host, "sh", "-c", setup], check=True)
         yield hosts
+
+
+@pytest.fixture
+def renderer(require_programs):
+    if not find_library("OSMesa"):
+        require_programs("OSMesa (libosmesa6)")

@@ -6,6 +6,7 @@ from setfleet.core.batches import Batch, Position, window_dtype
 from setfleet.core.records import Mode, Outcome, Segment, step_dtype
 from setfleet.core.spec import Box, TaskSpec
 from setfleet.learner.learner import Learner
+from setfleet.learner.losses import LOSSES
 from setfleet.settings import LearnerSettings, PolicySettings
 
 SPEC = TaskSpec("toy", {"state": Box.of([-1, -1], [1, 1])}, Box.of([-1, -1], [1, 1]))
@@ -61,7 +62,7 @@ def make_windows(count, policy=TINY, radius=0.1, seed=0, spec=SPEC):
 
 
 def make_learner(policy=TINY, method="sdp", spec=SPEC, seed=0, **settings):
-    return Learner(spec, policy, LearnerSettings(**settings), method, seed)
+    return Learner(spec, policy, LearnerSettings(**settings), LOSSES[method], seed)
 
 
 def batches_after(learner, windows_of_each):

@@ -39,14 +39,21 @@ class Episode:
 
     @property
     def outcome(self) -> Outcome:
-        return self._robot.outcome
+        return Outcome.ABORTED if self.takeover.mode is Mode.FAULT else self._robot.outcome
 
     def wants_plan(self) -> bool:
         watched = self._teacher is not None and self._teacher.tolerance < math.inf
         return self.takeover.wants_plan(shadowed=watched and self._replan_when_watched)
 
     def tick(self) -> Rows:
-        """Moves the robot by one step and returns the record of that step."""
+        """Moves the robot by one step and returns the record of that step. After an error it stays still."""
+        try:
+            return self._tick()
+        except Exception:
+            self.takeover.fault()
+            raise
+
+    def _tick(self) -> Rows:
         proposed, plan = self.takeover.proposal(), self.takeover.plan
         correction = self._teacher.correct(self._robot.observation, proposed) if self._teacher else None
         mode = self.takeover.advance(teacher_engaged=correction is not None)

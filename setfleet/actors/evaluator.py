@@ -1,29 +1,68 @@
 """Measures unassisted success: no teacher, and nothing recorded."""
 
+import time
 from collections.abc import Callable
 
 from setfleet.actors.episode import Episode, plan_together
-from setfleet.core.protocols import Robot
+from setfleet.actors.messages import Result
+from setfleet.core.errors import describe
+from setfleet.core.protocols import SimulatedRobot
 from setfleet.core.records import Outcome
 from setfleet.policy.bundle import Bundle
 from setfleet.policy.planner import Planner
 
 
 class Evaluator:
-    def __init__(self, make_robot: Callable[[], Robot], robots: int) -> None:
-        self._robots = [make_robot() for _ in range(robots)]
-        self._planner: Planner | None = None
+    """Runs up to `robots` episodes side by side, so that they share each network call."""
 
-    def evaluate(self, bundle: Bundle, seeds: list[int]) -> list[bool]:
-        """Whether each seed's episode succeeds."""
+    def __init__(self, make_robot: Callable[[], SimulatedRobot], robots: int) -> None:
+        self._make_robot = make_robot
+        self._size = robots
+        self._idle = [make_robot()]
+        self._planner: Planner | None = None
+        self._job: tuple[int, list[int]] | None = None
+        self._running: dict[int, tuple[SimulatedRobot, Episode]] = {}  # by place in the job's seeds
+        self._results: dict[int, Result] = {}
+
+    def evaluate(
+        self, bundle: Bundle, seeds: list[int], seconds: float = float("inf")
+    ) -> list[Result] | None:
+        """One result for each seed; or None after `seconds`, and then the same call goes on from there."""
+        deadline = time.monotonic() + seconds
         planner = self._planner = self._planner or Planner(bundle)
-        planner.swap(bundle)
-        successes: list[bool] = []
-        for first in range(0, len(seeds), len(self._robots)):
-            wave = [Episode(r, planner, seed) for r, seed in zip(self._robots, seeds[first:], strict=False)]
-            while running := [episode for episode in wave if episode.outcome is Outcome.RUNNING]:
-                plan_together(planner, running)
-                for episode in running:
-                    episode.tick()
-            successes += [episode.outcome is Outcome.SUCCESS for episode in wave]
-        return successes
+        if self._job != (bundle.checksum, seeds):
+            planner.swap(bundle)
+            self._idle += [robot for robot, _ in self._running.values()]
+            self._job, self._running, self._results = (bundle.checksum, seeds), {}, {}
+        while len(self._results) < len(seeds):
+            if time.monotonic() > deadline:
+                return None
+            started = len(self._results) + len(self._running)
+            if started < len(seeds) and len(self._running) < self._size:
+                self._begin(started, planner, seeds[started])
+                continue
+            plan_together(planner, [episode for _, episode in self._running.values()])
+            for place in list(self._running):
+                self._tick(place)
+        return [self._results[place] for place in range(len(seeds))]
+
+    def _begin(self, place: int, planner: Planner, seed: int) -> None:
+        robot = self._idle.pop() if self._idle else self._make_robot()
+        try:
+            self._running[place] = robot, Episode(robot, planner, seed)
+        except Exception as error:
+            self._results[place] = Result(success=False, scores={}, problem=describe(error))
+
+    def _tick(self, place: int) -> None:
+        """An episode whose robot raises counts as a failure, and that robot is not used again."""
+        robot, episode = self._running[place]
+        try:
+            episode.tick()
+        except Exception as error:
+            self._results[place] = Result(success=False, scores={}, problem=describe(error))
+        else:
+            if episode.outcome is Outcome.RUNNING:
+                return
+            self._results[place] = Result(episode.outcome is Outcome.SUCCESS, dict(robot.scores))
+            self._idle.append(robot)
+        del self._running[place]

@@ -1,4 +1,4 @@
-"""What an actor reports. Handling these needs no torch."""
+"""What actors and evaluators report. Handling these needs no torch."""
 
 from dataclasses import dataclass
 
@@ -12,6 +12,15 @@ class ActorReport:
     weight_version: int
     first_plans: dict[int, float]  # by robot: its time when it first planned with that version
     problems: list[str]
+
+
+@dataclass(frozen=True)
+class Result:
+    """Of one unassisted episode."""
+
+    success: bool
+    scores: dict[str, float]
+    problem: str | None = None  # what the robot raised, if it did
 
 
 @dataclass(frozen=True)

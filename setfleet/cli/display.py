@@ -11,14 +11,10 @@ from rich.live import Live
 from rich.table import Table
 from rich.text import Text
 
+from setfleet.cli.output import score_text
+
 Summary = dict[str, Any]
 _LINE_SECONDS = 5.0
-
-
-def success_text(success: float | None, interval: list[float], episodes: int) -> str:
-    if success is None:
-        return "not measured yet"
-    return f"{success:.2f} ({interval[0]:.2f} to {interval[1]:.2f}, {episodes} episodes)"
 
 
 def _optional(value: float | None, template: str) -> str:
@@ -28,7 +24,7 @@ def _optional(value: float | None, template: str) -> str:
 def _rows(summary: Summary) -> dict[str, str]:
     return {
         "time": f"{summary['seconds']:.0f} s",
-        "success": success_text(summary["success"], summary["interval"], summary["evaluated_episodes"]),
+        "success": score_text(summary, summary["evaluated_episodes"]),
         "episodes": str(summary["episodes"]),
         "teacher steps": f"{summary['teacher_steps']} of {summary['env_steps']}",
         "takeover share": _optional(summary["takeover_share"], "{:.0%}"),

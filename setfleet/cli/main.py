@@ -6,12 +6,21 @@ from typing import NoReturn
 
 import click
 
-from setfleet.cli import cluster, runs, train
+from setfleet.cli import checks, cluster, runs, train
 from setfleet.core.errors import InputError, SetfleetError
 
 
 @click.group(
-    commands=[train.train, runs.evaluate, runs.status, runs.scale, runs.stop, cluster.cluster],
+    commands=[
+        train.train,
+        runs.evaluate,
+        runs.status,
+        runs.scale,
+        runs.stop,
+        checks.check,
+        checks.doctor,
+        cluster.cluster,
+    ],
     epilog="Example: setfleet train can",
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
 )

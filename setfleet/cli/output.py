@@ -1,4 +1,4 @@
-"""Keeps standard output for a command's result."""
+"""The options and output that commands share."""
 
 import json
 import os
@@ -10,6 +10,8 @@ from typing import Any
 import click
 
 json_option = click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
+obs_option = click.option("--obs", metavar="state|image", help="What the policy sees. Default: state.")
+control_option = click.option("--control", metavar="absolute|velocity", help="Default: absolute.")
 
 
 @contextmanager
@@ -28,3 +30,11 @@ def stdout_to_stderr() -> Iterator[None]:
 
 def print_result(result: dict[str, Any], as_json: bool, text: str) -> None:
     click.echo(json.dumps(result) if as_json else text)
+
+
+def score_text(result: dict[str, Any], episodes: int) -> str:
+    if result["success"] is None:
+        return "not measured yet"
+    low, high = result["interval"]
+    others = "".join(f", mean {name.replace('_', ' ')} {mean:.3g}" for name, mean in result["scores"].items())
+    return f"{result['success']:.2f} ({low:.2f} to {high:.2f}, {episodes} episodes){others}"

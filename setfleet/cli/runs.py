@@ -1,11 +1,12 @@
 """The commands that work on an existing run."""
 
 import time
+from typing import Any
 
 import click
 
 import setfleet
-from setfleet.cli.output import json_option, print_result, stdout_to_stderr
+from setfleet.cli.output import json_option, print_result, score_text, stdout_to_stderr
 
 _WATCH_SECONDS = 0.5
 
@@ -15,14 +16,18 @@ _WATCH_SECONDS = 0.5
 @click.option("--episodes", default=100, show_default=True)
 @click.option("--seed", default=0, show_default=True)
 @click.option("--stock", is_flag=True, help="Step the unmodified simulator.")
+@click.option("--video", metavar="FILE.mp4", help="Film the first three episodes.")
+@click.option("--video-teacher", is_flag=True, help="Let the teacher step in, in the film only.")
+@click.option("--image-noise", "noise", type=float, help="As a share of the brightness range.")
+@click.option("--image-blur", "blur", type=float, help="In pixels.")
+@click.option("--occlusion", type=float, help="The chance of a black patch in each picture.")
 @json_option
-def evaluate(run: str, episodes: int, seed: int, stock: bool, as_json: bool) -> None:
+def evaluate(as_json: bool, **options: Any) -> None:
     """Measure the unassisted success of RUN's policy."""
-    from setfleet.cli.display import success_text
-
+    given = {key: options.pop(key) for key in ("noise", "blur", "occlusion")}
     with stdout_to_stderr():
-        result = setfleet.evaluate(run, episodes, seed, stock)
-    print_result(result, as_json, f"success {success_text(result['success'], result['interval'], episodes)}")
+        result = setfleet.evaluate(camera={k: v for k, v in given.items() if v is not None}, **options)
+    print_result(result, as_json, f"success {score_text(result, result['episodes'])}")
 
 
 @click.command(epilog="Example: setfleet status runs/first --watch")

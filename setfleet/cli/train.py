@@ -7,7 +7,7 @@ from typing import Any
 import click
 
 import setfleet
-from setfleet.cli.output import json_option, print_result, stdout_to_stderr
+from setfleet.cli.output import control_option, json_option, obs_option, print_result, stdout_to_stderr
 from setfleet.core.errors import InputError
 
 
@@ -29,13 +29,18 @@ def _assignment(text: str) -> dict[str, Any]:
 @click.option("--config", metavar="FILE.toml", help="Settings that override the preset.")
 @click.option("--set", "assignments", metavar="KEY=VALUE", multiple=True, help="Any setting; repeatable.")
 @click.option("--preset", metavar="fast|paper", help="The recipe. Default: fast.")
-@click.option("--method", metavar="sdp|dp", help="Learn towards sets, or clone the teacher. Default: sdp.")
+@click.option("--method", metavar="NAME", help="sdp (the default), dp, or module:attribute.")
+@obs_option
+@control_option
 @click.option("--seed", type=int, help="Default: 0.")
 @click.option("--robots", type=int, help="Default: 4.")
 @click.option("--lockstep/--no-lockstep", default=None, help="One process, exactly repeatable.")
 @click.option("--address", metavar="HOST:PORT", help="Run on this Ray cluster.")
 @click.option("--replay", metavar="reverb|memory", help="Default: Reverb where it is installed.")
 @click.option("--device", metavar="cpu|cuda", help="Of the learner. Default: a GPU if there is one.")
+@click.option(
+    "--teacher", "teacher_name", metavar="NAME", help="scripted, a trained RUN, or module:attribute."
+)
 @click.option("--teacher-noise", type=float, help="1 is the paper's Gaussian teacher. Default: 0.")
 @click.option("--takeover-steps", type=int, help="How long the teacher drives each time.")
 @click.option("--init", metavar="RUN", help="Start from the weights of another run.")
@@ -50,21 +55,23 @@ def train(
     resume: bool,
     config: str | None,
     assignments: tuple[str, ...],
+    teacher_name: str | None,
     teacher_noise: float | None,
     takeover_steps: int | None,
     as_json: bool,
     **flags: Any,
 ) -> None:
-    """Teach a fleet of robots TASK: can, lift, or module:attribute.
+    """Teach a fleet of robots TASK: lift, can, square, two-arm-lift, pusht, or module:attribute.
 
-    With no limit given, the run stops at 0.98 unassisted success. Any limit replaces that one.
+    With no limit given, the run stops at 0.98 unassisted success or 150 episodes. Any limit replaces both.
     """
     from setfleet.cli.display import line, progress_display
     from setfleet.system.config import merged
     from setfleet.system.interrupts import Interrupted
 
-    teacher = {"teacher": {"noise": teacher_noise, "takeover_steps": takeover_steps}}
-    settings = merged(teacher, *map(_assignment, assignments), flags)
+    teacher = {"teacher": {"name": teacher_name, "noise": teacher_noise, "takeover_steps": takeover_steps}}
+    any_given = any(value is not None for value in teacher["teacher"].values())
+    settings = merged(*map(_assignment, assignments), flags, teacher if any_given else {})
     if reserved := settings.keys() & {"out", "resume", "config", "on_progress"}:
         raise InputError(f"{reserved.pop()} is not a setting, so --set cannot give it")
     try:

@@ -22,6 +22,11 @@ class Robot(Protocol):
 
 
 class SimulatedRobot(Robot, Protocol):
+    scores: dict[str, float]  # of the episode so far, beside success
+
+    def render(self) -> Array:
+        """A picture (height, width, 3) for a person to watch."""
+
     def expert_action(self) -> Array:
         """What the task's scripted expert would do from the present state."""
 

@@ -1,6 +1,6 @@
 """What a robot senses and accepts. The spec is fixed for a run and travels with its log and weights."""
 
-from dataclasses import asdict, dataclass, fields
+from dataclasses import asdict, dataclass, field, fields
 from functools import cached_property
 from typing import Any, Self
 
@@ -59,36 +59,50 @@ class TaskSpec:
     control: str = "unspecified"  # "absolute" targets or "velocity"
     frame: str = "unspecified"
     rate_hz: float | None = None
-    # An observation in the units of the action's first dimensions, such as the hand's position.
-    # The policy can then predict those dimensions as offsets from it.
-    anchor: str | None = None
+    images: dict[str, tuple[int, int]] = field(default_factory=dict)  # (height, width) of each RGB camera
+    # Observations in the action's own units, such as the hand's position, each with the action dimension
+    # at which it starts. The policy can predict those dimensions as offsets from them.
+    anchors: dict[str, int] = field(default_factory=dict)
+    parts: dict[str, tuple[int, int]] = field(default_factory=dict)  # named (start, stop) of the action
+    # For planar actions: an observed (cosine, sine) of a frame in which the task looks the same however
+    # that frame is turned. The policy can predict in it.
+    heading: str | None = None
 
     @cached_property
     def observation_dtype(self) -> np.dtype[Any]:
-        return np.dtype([(key, "<f4", (box.size,)) for key, box in self.observations.items()])
+        vectors = [(key, "<f4", (box.size,)) for key, box in self.observations.items()]
+        return np.dtype([*vectors, *((key, "u1", (*size, 3)) for key, size in self.images.items())])
 
     @cached_property
     def state(self) -> Box:
-        """The bounds of all observations, end to end."""
+        """The bounds of all vector observations, end to end."""
         boxes = self.observations.values()
         return Box(sum((box.low for box in boxes), ()), sum((box.high for box in boxes), ()))
 
     def normalised_state(self, observations: Rows) -> Array:
         """(...) observation records -> (..., state.size)."""
-        return self.state.normalise(np.concatenate([observations[key] for key in self.observations], -1))
+        nothing = np.empty((*observations.shape, 0), np.float32)  # a task may have cameras only
+        vectors = [nothing, *(observations[key] for key in self.observations)]
+        return self.state.normalise(np.concatenate(vectors, axis=-1))
 
     def to_dict(self) -> dict[str, Any]:
-        # A list, because the order of the observations is part of the layout of a stored step.
+        # Lists, because the order of the keys is part of the layout of a stored step.
         observations = [{"key": key, **asdict(box)} for key, box in self.observations.items()]
-        return {**asdict(self), "observations": observations}
+        images = [{"key": key, "size": size} for key, size in self.images.items()]
+        return {**asdict(self), "observations": observations, "images": images}
 
     @classmethod
     def from_dict(cls, stored: dict[str, Any]) -> Self:
         def box(entry: dict[str, Any]) -> Box:
             return Box.of(entry["low"], entry["high"], entry["units"])
 
-        observations = {entry["key"]: box(entry) for entry in stored["observations"]}
-        return cls(**{**stored, "observations": observations, "action": box(stored["action"])})
+        decoded: dict[str, Any] = {
+            "observations": {entry["key"]: box(entry) for entry in stored["observations"]},
+            "images": {entry["key"]: tuple(entry["size"]) for entry in stored["images"]},
+            "action": box(stored["action"]),
+            "parts": {name: tuple(span) for name, span in stored["parts"].items()},
+        }
+        return cls(**stored | decoded)
 
     def require_same(self, other: "TaskSpec", source: str) -> None:
         """Refuses data from `source` unless it means the same here. The task's name may differ."""

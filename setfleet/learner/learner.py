@@ -4,26 +4,27 @@ import copy
 import math
 import statistics
 import time
-from typing import Literal
 
+import numpy as np
 import torch
 
 from setfleet.core.arrays import Rows
 from setfleet.core.batches import Batch, Position
-from setfleet.core.errors import InputError, RunError
+from setfleet.core.errors import RunError
 from setfleet.core.seeds import Stream, derive_seed
 from setfleet.core.spec import TaskSpec
-from setfleet.learner.losses import Loss, dp_loss, sdp_loss
+from setfleet.learner.losses import Loss, LossFunction
 from setfleet.learner.state import LearnerReport, LearnerState
 from setfleet.learner.targets import DesiredSets, Targets, project, snap
 from setfleet.policy.bundle import Bundle
 from setfleet.policy.diffusion import Condition, DiffusionPolicy
 from setfleet.policy.schedule import make_scheduler
 from setfleet.policy.tensor_file import checksum
-from setfleet.policy.weights import export_weights, load_weights
+from setfleet.policy.weights import choose_device, export_weights, load_weights
 from setfleet.settings import LearnerSettings, PolicySettings
 
 MAX_SKIPS_IN_A_ROW = 10
+_GENTLE_UPDATES = 1000
 _MOMENTS = ("step", "exp_avg", "exp_avg_sq")  # AdamW's state for each parameter
 
 
@@ -40,25 +41,20 @@ def learning_rate(settings: LearnerSettings, update: int) -> float:
     return floor + height * (settings.learning_rate - floor)
 
 
-def choose_device(name: str) -> torch.device:
-    device = torch.device(("cuda" if torch.cuda.is_available() else "cpu") if name == "auto" else name)
-    if device.type == "cuda" and (device.index or 0) >= torch.cuda.device_count():
-        raise InputError(f"device {name!r} is not there: torch sees {torch.cuda.device_count()} GPUs")
-    return device
-
-
 class Learner:
     def __init__(
         self,
         spec: TaskSpec,
         policy: PolicySettings,
         settings: LearnerSettings,
-        method: Literal["sdp", "dp"],
+        loss: LossFunction,
         seed: int,
         device: str = "cpu",
+        pretrained: bool = False,
     ) -> None:
         self.position = Position()
-        self._settings, self._method, self._seed = settings, method, seed
+        self._settings, self._loss_function, self._seed = settings, loss, seed
+        self._pretrained = pretrained
         self._scheduler = make_scheduler(policy)
         with torch.random.fork_rng(devices=[]):
             torch.default_generator.manual_seed(derive_seed(Stream.NETWORK, seed))
@@ -127,9 +123,10 @@ class Learner:
     def _update(self, windows: Rows) -> Loss | None:
         """None if the update was skipped."""
         update = self.position.updates
-        self._generator.manual_seed(derive_seed(Stream.UPDATE, self._seed, update))
+        seed = derive_seed(Stream.UPDATE, self._seed, update)
+        self._generator.manual_seed(seed)
         self._optimiser.zero_grad()
-        loss = self._loss(windows)
+        loss = self._loss(windows, np.random.default_rng(seed))
         loss.value.backward()
         gradient = torch.nn.utils.get_total_norm([p.grad for p in self._parameters if p.grad is not None])
         if not (loss.value + gradient).isfinite():
@@ -138,22 +135,23 @@ class Learner:
                 raise RunError(f"the loss was not finite in {MAX_SKIPS_IN_A_ROW} updates in a row")
             return None
         self._skips_in_a_row = 0
-        self._optimiser.param_groups[0]["lr"] = learning_rate(self._settings, update)
+        # A random start is best forgotten quickly. Pretrained weights are not, while the table is small.
+        care = min(1.0, (update + 1) / _GENTLE_UPDATES) ** 2 if self._pretrained else 1.0
+        self._optimiser.param_groups[0]["lr"] = care * learning_rate(self._settings, update)
         self._optimiser.step()
         if self._average is not self._live:
-            decay = min(self._settings.average, (1 + update) / (10 + update))  # forgets the random start
+            decay = min(self._settings.average, 1.0 if self._pretrained else (1 + update) / (10 + update))
             with torch.no_grad():
                 torch._foreach_lerp_(self._averaged_parameters, self._parameters, 1 - decay)
         return loss
 
-    def _loss(self, windows: Rows) -> Loss:
+    def _loss(self, windows: Rows, crops: np.random.Generator) -> Loss:
         policy, copies = self._live, self._settings.targets_per_window
-        condition = policy.condition(windows["observation"]).repeated(copies)
+        condition = policy.condition(windows["observation"], crops).repeated(copies)
         centre, radius = (policy.tensor(windows[key].repeat(copies, axis=0)) for key in ("centre", "radius"))
         sets = DesiredSets(centre, radius[..., None])
-        if self._method == "dp":
-            return dp_loss(policy, condition, sets, self._generator)
-        return sdp_loss(policy, condition, sets, self._generator, self._draw_targets)
+        loss = self._loss_function(policy, condition, sets, self._generator, self._draw_targets)
+        return loss if isinstance(loss, Loss) else Loss(loss)
 
     def _draw_targets(self, condition: Condition, sets: DesiredSets, generator: torch.Generator) -> Targets:
         time = self._settings.target_time

@@ -17,6 +17,11 @@ class Loss(NamedTuple):
     inside_share: Tensor | None = None  # near zero, SDP has become behaviour cloning
 
 
+LossFunction = Callable[
+    [DiffusionPolicy, Condition, DesiredSets, torch.Generator, TargetSampler], Loss | Tensor
+]
+
+
 def _draw_noise(policy: DiffusionPolicy, like: Tensor, generator: torch.Generator) -> tuple[Tensor, Tensor]:
     time = torch.randint(len(policy.alpha), (len(like),), generator=generator, device=like.device)
     return time, gaussian_like(like, generator)
@@ -33,7 +38,11 @@ def _denoising_error(
 
 
 def dp_loss(
-    policy: DiffusionPolicy, condition: Condition, sets: DesiredSets, generator: torch.Generator
+    policy: DiffusionPolicy,
+    condition: Condition,
+    sets: DesiredSets,
+    generator: torch.Generator,
+    draw_targets: TargetSampler,
 ) -> Loss:
     """Diffusion Policy: every ball shrinks to its centre."""
     time, noise = _draw_noise(policy, sets.centre, generator)
@@ -52,3 +61,6 @@ def sdp_loss(
     targets, known = draw_targets(condition, sets, generator), sets.radius.isfinite()
     error = _denoising_error(policy, condition, targets.chunks, known, time, noise)
     return Loss(error, (targets.inside & known).sum() / known.sum())
+
+
+LOSSES: dict[str, LossFunction] = {"sdp": sdp_loss, "dp": dp_loss}

@@ -10,6 +10,7 @@ from torch import Tensor, nn
 from setfleet.core.arrays import Array, Rows
 from setfleet.core.spec import TaskSpec
 from setfleet.policy.denoisers import FilmUNet, ResidualMLP
+from setfleet.policy.encoders import KEYPOINTS, resnet18, small_encoder
 from setfleet.settings import PolicySettings
 
 _STATE_LIMIT = 5.0  # normalised; an observation far outside its bounds must not blow up the loss
@@ -18,13 +19,28 @@ _STATE_LIMIT = 5.0  # normalised; an observation far outside its bounds must not
 class Condition(NamedTuple):
     features: Tensor  # (B, F)
     anchor: Tensor  # (B, 1, D): the normalised action that predictions are offsets from; else zeros
+    axes: Tensor  # (B, D, D): the columns are the axes that predictions are made along; else (B, 0, 0)
 
     def repeated(self, copies: int) -> "Condition":
         return Condition(*(part.repeat_interleave(copies, dim=0) for part in self)) if copies > 1 else self
 
 
+def _cropped(frames: Array, margin: int, random: np.random.Generator | None) -> Array:
+    """(B, history, H, W, 3), less `margin` pixels each way; the frames of one history alike."""
+    height, width = frames.shape[2] - margin, frames.shape[3] - margin
+    corners = (
+        random.integers(margin + 1, size=(len(frames), 2)) if random else [[margin // 2] * 2] * len(frames)
+    )
+    return np.stack(
+        [row[:, y : y + height, x : x + width] for row, (y, x) in zip(frames, corners, strict=True)]
+    )
+
+
 class DiffusionPolicy(nn.Module):
-    """At diffusion time k, a chunk A is noised to alpha_k A + sigma_k eps."""
+    """At diffusion time k, a chunk A is noised to alpha_k A + sigma_k eps.
+
+    sigma includes `offset_scale`: modes that lie closer together than the least noise cannot be told apart.
+    """
 
     alpha: Tensor  # (diffusion steps,)
     sigma: Tensor
@@ -35,7 +51,13 @@ class DiffusionPolicy(nn.Module):
         self.spec = spec
         self.settings = settings
         self.chunk_shape = (settings.horizon, spec.action.size)
-        shared = (settings.history * spec.state.size, settings.widths, settings.diffusion_steps)
+        # With a heading, where the frame stands does not matter; it would only help to memorise.
+        placing = {*spec.anchors, spec.heading} if settings.anchored and spec.heading else set()
+        self._used = np.array([key not in placing for key, box in spec.observations.items() for _ in box.low])
+        make_encoder = small_encoder if settings.encoder == "small" else resnet18
+        self.encoders = nn.ModuleList(make_encoder() for _ in spec.images)
+        seen = len(spec.images) * settings.image_history * 2 * KEYPOINTS
+        shared = (settings.history * spec.state.size + seen, settings.widths, settings.diffusion_steps)
         self.denoiser: nn.Module
         if settings.network == "mlp":
             self.denoiser = ResidualMLP(self.chunk_shape, *shared)
@@ -47,29 +69,43 @@ class DiffusionPolicy(nn.Module):
 
     def set_schedule(self, alphas_cumprod: Tensor, sampling_times: Tensor) -> None:
         self.alpha.copy_(alphas_cumprod.sqrt())
-        self.sigma.copy_((1 - alphas_cumprod).sqrt())
+        self.sigma.copy_(self.settings.offset_scale * (1 - alphas_cumprod).sqrt())
         self.sampling_times.copy_(sampling_times)
 
     def tensor(self, array: Array) -> Tensor:
         return torch.from_numpy(np.array(array, np.float32, order="C")).to(self.alpha.device)
 
-    def condition(self, observations: Rows) -> Condition:
-        """From (B, history) observation records."""
+    def condition(self, observations: Rows, crops: np.random.Generator | None = None) -> Condition:
+        """From (B, history) observation records. Pictures are cropped at random by `crops`, else centrally."""
         state = self.spec.normalised_state(observations).clip(-_STATE_LIMIT, _STATE_LIMIT)
-        anchor = np.zeros((len(observations), 1, self.spec.action.size), np.float32)
-        if self.settings.anchored and self.spec.anchor:
-            newest, box = observations[self.spec.anchor][:, -1:], self.spec.action
-            size = newest.shape[-1]
-            anchor[..., :size] = (newest - box.centre[:size]) / box.half_range[:size]
-        return Condition(self.tensor(state).flatten(1), self.tensor(anchor))
+        features = [self.tensor(state * self._used).flatten(1)]
+        for key, encoder in zip(self.spec.images, self.encoders, strict=True):
+            frames = _cropped(observations[key][:, -self.settings.image_history :], self.settings.crop, crops)
+            pixels = (
+                torch.from_numpy(frames).to(self.alpha.device).flatten(0, 1)
+            )  # bytes until they are there
+            features.append(encoder(pixels.permute(0, 3, 1, 2) / 127.5 - 1).reshape(len(observations), -1))
+        anchor, box = np.zeros((len(observations), 1, self.spec.action.size), np.float32), self.spec.action
+        for key, start in self.spec.anchors.items() if self.settings.anchored else ():
+            span = slice(start, start + self.spec.observations[key].size)
+            anchor[..., span] = (observations[key][:, -1:] - box.centre[span]) / box.half_range[span]
+        axes = np.empty((len(observations), 0, 0))
+        if self.settings.anchored and self.spec.heading:
+            cos, sin = observations[self.spec.heading][:, -1].T
+            axes = np.array([[cos, -sin], [sin, cos]]).transpose(2, 0, 1)
+        return Condition(torch.cat(features, dim=1), self.tensor(anchor), self.tensor(axes))
 
     def add_noise(self, chunk: Tensor, noise: Tensor, time: Tensor) -> Tensor:
         return self.alpha[time, None, None] * chunk + self.sigma[time, None, None] * noise
 
     def forward(self, noisy: Tensor, time: Tensor, condition: Condition) -> Tensor:
         """Predicts the clean chunk or the noise, as `settings.prediction` says."""
-        centred = noisy - self.alpha[time, None, None] * condition.anchor
-        prediction: Tensor = self.denoiser(centred, time, condition.features) + condition.anchor
+        centred = (noisy - self.alpha[time, None, None] * condition.anchor) / self.settings.offset_scale
+        if condition.axes.numel():
+            offsets = self.denoiser(centred @ condition.axes, time, condition.features) @ condition.axes.mT
+        else:
+            offsets = self.denoiser(centred, time, condition.features)
+        prediction: Tensor = condition.anchor + self.settings.offset_scale * offsets
         return prediction
 
     def separate(self, noisy: Tensor, time: int, condition: Condition) -> tuple[Tensor, Tensor]:
@@ -84,13 +120,14 @@ class DiffusionPolicy(nn.Module):
     def sample(self, condition: Condition, noise: Tensor) -> Tensor:
         """Deterministic DDIM from `noise` (B, T, D), step for step as diffusers' DDIMScheduler does it."""
         stride = self.settings.diffusion_steps // self.settings.inference_steps
-        chunk = noise
+        chunk = self.settings.offset_scale * noise
         for time in self.sampling_times.tolist():
             chunk, noise = self.separate(chunk, time, condition)
             if time >= stride:
                 chunk = self.alpha[time - stride] * chunk + self.sigma[time - stride] * noise
         return chunk
 
+    @torch.inference_mode()
     def plan(self, observations: Rows, seeds: Sequence[Sequence[int]]) -> Array:
         """(B, history) records -> (B, steps, D) actions in physical units, starting with the present step.
 

@@ -1,5 +1,6 @@
 """Runs a bundle: observations in, chunks of actions out."""
 
+import math
 import secrets
 from collections.abc import Mapping, Sequence
 
@@ -13,7 +14,7 @@ from setfleet.core.records import Plan
 from setfleet.core.spec import TaskSpec
 from setfleet.policy.bundle import Bundle
 from setfleet.policy.diffusion import DiffusionPolicy
-from setfleet.policy.weights import load_weights
+from setfleet.policy.weights import choose_device, load_weights
 
 
 class History:
@@ -21,20 +22,22 @@ class History:
 
     def __init__(self, spec: TaskSpec, length: int) -> None:
         self.rows: Rows = np.zeros(length, spec.observation_dtype)  # oldest first
-        self._boxes = spec.observations
         self._empty = True
 
     def push(self, observation: Mapping[str, ArrayLike]) -> None:
+        """Keys that the policy does not use are ignored."""
         newest = np.zeros((), self.rows.dtype)
-        for key, box in self._boxes.items():
+        for key in (keys := newest.dtype.names or ()):
             if key not in observation:
-                raise InputError(f"the observation has no {key!r}; it needs {', '.join(self._boxes)}")
-            values = np.ravel(observation[key])
-            if len(values) != box.size:
-                raise InputError(f"observation {key!r} has {len(values)} values, not {box.size}")
-            newest[key] = values
-        if not np.isfinite(newest.reshape(1).view(np.float32)).all():
-            raise InputError("the observation holds NaN or infinity")
+                raise InputError(f"the observation has no {key!r}; it needs {', '.join(keys)}")
+            values, wanted = np.asarray(observation[key]), newest[key]
+            if wanted.ndim > 1 and (values.shape, values.dtype) != (wanted.shape, wanted.dtype):
+                raise InputError(f"image {key!r} is {values.dtype} {values.shape}, not uint8 {wanted.shape}")
+            if values.size != wanted.size:
+                raise InputError(f"observation {key!r} has {values.size} values, not {wanted.size}")
+            newest[key] = values.reshape(wanted.shape)
+            if wanted.ndim == 1 and not math.isfinite(sum(wanted.tolist())):
+                raise InputError(f"observation {key!r} holds NaN or infinity")
         self.rows[:-1] = newest if self._empty else self.rows[1:]
         self.rows[-1] = newest
         self._empty = False
@@ -47,7 +50,7 @@ class Planner:
         self.spec = bundle.spec
         self.settings = bundle.settings
         with torch.random.fork_rng(devices=[]):  # the initial weights are discarded
-            self._policy = DiffusionPolicy(bundle.spec, bundle.settings).to(device).eval()
+            self._policy = DiffusionPolicy(bundle.spec, bundle.settings).to(choose_device(device)).eval()
         self.swap(bundle)
 
     def swap(self, bundle: Bundle) -> None:

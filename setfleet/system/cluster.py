@@ -1,7 +1,6 @@
 """Runs one node of a Ray cluster, on the address that the user gives."""
 
 import ipaddress
-import logging
 import os
 import socket
 import time
@@ -9,9 +8,9 @@ from urllib.parse import urlsplit
 
 from setfleet.core.errors import InputError, RunError
 from setfleet.system.interrupts import Interrupts
+from setfleet.system.journal import logger
 from setfleet.system.quiet import TOKEN_VARIABLE
 
-logger = logging.getLogger("setfleet")
 MIN_TOKEN_LENGTH = 16
 _CONNECT_SECONDS = 3.0
 _LOOK_SECONDS = 0.2

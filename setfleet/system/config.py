@@ -9,8 +9,10 @@ from typing import Annotated, Any, Literal, Self, get_args
 import tomli_w
 from pydantic import BaseModel, Field, ValidationError, model_validator
 
+from setfleet.core import plugins
 from setfleet.core.errors import InputError, unknown_name
 from setfleet.settings import (
+    CameraSettings,
     Count,
     CountOrZero,
     EvaluationSettings,
@@ -23,9 +25,11 @@ from setfleet.settings import (
     SetSettings,
     TeacherSettings,
 )
-from setfleet.system.presets import PRESETS
+from setfleet.system.presets import preset_layers
+from setfleet.tasks.options import TaskOptions
 
 Layer = Mapping[str, Any]
+METHODS = ("sdp", "dp")
 MAX_ROBOTS = 4096
 MAX_CONFIG_BYTES = 2**20
 LIMITS = ("stop_at_success", "max_episodes", "max_teacher_steps", "max_updates", "max_seconds")
@@ -37,9 +41,11 @@ _ADJUSTABLE_SECTIONS = ("evaluation", "recovery")
 class RunConfig(Section):
     task: str
     preset: Literal["fast", "paper"] = "fast"
-    method: Literal["sdp", "dp"] = "sdp"
+    method: str = "sdp"
     seed: Annotated[int, Field(ge=0, lt=2**63)] = 0
     init: str | None = None
+    obs: Literal["state", "image"] | None = None
+    control: Literal["absolute", "velocity"] | None = None
     max_steps: Count | None = None
 
     robots: Annotated[int, Field(ge=1, le=MAX_ROBOTS)] = 4
@@ -57,6 +63,7 @@ class RunConfig(Section):
     max_seconds: Positive | None = None
 
     policy: PolicySettings = PolicySettings()
+    camera: CameraSettings = CameraSettings()
     teacher: TeacherSettings = TeacherSettings()
     sets: SetSettings = SetSettings()
     learner: LearnerSettings = LearnerSettings()
@@ -66,18 +73,31 @@ class RunConfig(Section):
 
     @model_validator(mode="after")
     def _fits_together(self) -> Self:
+        if self.method not in METHODS and not plugins.is_reference(self.method):
+            raise ValueError(unknown_name("method", self.method, [*METHODS, "module:attribute"]))
         if self.lockstep and self.address:
             raise ValueError("lockstep runs in one process, so it takes no address")
         if self.lockstep and self.replay == "reverb":
             raise ValueError("lockstep uses the memory table, because Reverb's sampling cannot be seeded")
         if self.learner.target_time >= self.policy.diffusion_steps:
             raise ValueError("learner.target_time must be below policy.diffusion_steps")
+        if self.learner.targets == "snap" and self.policy.offset_scale != 1:
+            raise ValueError('learner.targets = "snap" needs policy.offset_scale = 1')
         if self.sets.windows == "fully-taught" and self.teacher.takeover_steps < self.policy.horizon:
             raise ValueError(
                 "a takeover shorter than policy.horizon gives no fully taught window; "
                 'lengthen it, or set sets.windows = "every-taught-step"'
             )
         return self
+
+    @property
+    def task_options(self) -> TaskOptions:
+        return TaskOptions(self.control, self.obs, self.max_steps)
+
+    @property
+    def references(self) -> list[str]:
+        """The `module:attribute` names of the user's own code."""
+        return list(filter(plugins.is_reference, (self.task, self.method, self.teacher.name)))
 
     def to_toml(self) -> str:
         return tomli_w.dumps(self.model_dump(exclude_none=True))
@@ -107,14 +127,15 @@ def merged(*layers: Layer) -> dict[str, Any]:
                 below = result.get(key)
                 result[key] = merged(below if isinstance(below, Mapping) else {}, value)
             elif value is not None:
-                result[key] = value
+                result[key] = os.fspath(value) if isinstance(value, os.PathLike) else value
     return result
 
 
 def resolve(given: Layer, inherited: Layer | None = None) -> RunConfig:
     """The configuration of a new run. `inherited` comes between the preset and what is `given`."""
-    preset = PRESETS.get(str(given.get("preset", "fast")), {})  # an unknown one fails validation
-    return _validated(_overridden(merged(preset, inherited or {}), given))
+    chosen = (str(given.get(key)) for key in ("task", "obs", "control"))
+    preset = preset_layers(str(given.get("preset", "fast")), *chosen)  # unknown names fail validation
+    return _validated(_overridden(merged(*preset, inherited or {}), given))
 
 
 def resolve_resumed(stored: Layer, given: Layer) -> RunConfig:
@@ -166,7 +187,8 @@ def _explain(problem: Mapping[str, Any]) -> str:
             section = key.rpartition(".")[0]
             return unknown_name("setting", key, (name for name in fields if name.startswith(section)))
         case "literal_error":
-            return unknown_name(key, str(problem["input"]), get_args(fields[key]))
+            choices = [c for option in get_args(fields[key]) for c in get_args(option) or [option]]
+            return unknown_name(key, str(problem["input"]), (c for c in choices if isinstance(c, str)))
         case "missing" if key == "task":
             return "no task given; try: setfleet train can"
         case "value_error":

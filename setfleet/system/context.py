@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from setfleet.core.spec import TaskSpec
+from setfleet.policy.bundle import Bundle
 from setfleet.replay.log import EpisodeLog
 from setfleet.system.broadcast import Broadcast, EffectMeter
 from setfleet.system.config import RunConfig
@@ -15,6 +16,7 @@ from setfleet.system.supervisor import Supervisor
 class RunContext:
     config: RunConfig
     spec: TaskSpec
+    mentor: Bundle | None  # the trained policy that teaches, if one does
     table: str  # "reverb" or "memory"
     folder: RunFolder
     journal: Journal

@@ -3,23 +3,23 @@
 import time
 from collections.abc import Callable
 from contextlib import suppress
-from typing import Any
 
-from setfleet.core.errors import FormatError, SetfleetError
+from setfleet.core.errors import FormatError, RunError
 from setfleet.learner.state import LearnerState
 from setfleet.system.checkpoints import Checkpoint, CheckpointStore
 from setfleet.system.context import RunContext
 from setfleet.system.evaluation import Evaluation
 from setfleet.system.fleet import TICKS_PER_CALL, Fleet
 from setfleet.system.learning import LEARNER, Learning
-from setfleet.system.run_folder import read_json, write_atomically, write_json
+from setfleet.system.limits import NO_CORRECTIONS, data_limit
+from setfleet.system.run_folder import Summary, read_json, write_atomically
 from setfleet.system.saving import Saving
+from setfleet.system.summary import Summariser
 
-Summary = dict[str, Any]
 _LOOK_SECONDS = 0.05  # between looks at deadlines and Ctrl-C when nothing else happens
 _SUMMARY_SECONDS = 0.5
-_GRACE_SECONDS = 2.5  # for calls in flight after Ctrl-C
-_EVALUATED_AT_THE_END = ("max_episodes", "max_teacher_steps", "max_updates")
+_GRACE_SECONDS = 3.0  # for saving after Ctrl-C
+_EVALUATED_AT_THE_END = ("max_episodes", "max_teacher_steps", "max_updates", NO_CORRECTIONS)
 
 
 class Coordinator:
@@ -38,31 +38,35 @@ class Coordinator:
         self._interrupted = interrupted
         self._on_progress = on_progress
         self._state = "running"
+        self._stop_requested = False
+        self._give_up_at: float | None = None
         self._next_summary = 0.0
-        self._most_windows = 0
-        self._learning = Learning(run, self._stored_state)
         bookmarks = resumed.bookmarks if resumed else {}
+        self._learning = Learning(run, self._stored_state)
         self._fleet = Fleet(run, bookmarks)
         self._evaluation = Evaluation(run, resumed.evaluated_updates if resumed else 0, self._effort)
         self._saving = Saving(run, store, self._checkpoint, bookmarks)
+        self._summariser = Summariser(run, self._learning, self._fleet, self._evaluation, self._saving)
+        self._nothing_done = (resumed.learner.position.updates, run.log.length) if resumed else None
 
     def run(self) -> Summary:
         try:
-            while not (reason := self._reason_to_stop()):
-                self._dispatch()
-                self._collect()
-            self._state = "stopping"
-            self._save_last(patient=reason != "interrupted")
-            if reason in _EVALUATED_AT_THE_END:
-                self._evaluate_last()
-            if passed := self._evaluation.passed:
-                self._saving.write_policy(passed.bundle)
+            reason = None
+            while not reason:  # again if the learner restarts while saving, and falls back behind the limit
+                self._state = "running"
+                while not self._reason_to_stop():
+                    self._dispatch()
+                    self._collect()
+                self._state = "stopping"
+                self._save_last()
+                reason = self._reason_to_stop()
+            self._finish(reason)
             self._state = "interrupted" if self._interrupted() else reason
-        except SetfleetError:
+        except Exception:
             self._state = "failed"
             raise
         finally:
-            summary = self._publish_summary(durable=True)
+            summary = self._summariser.write(self._state, self._effort(), durable=True)
         return summary
 
     def _dispatch(self) -> None:
@@ -88,66 +92,83 @@ class Coordinator:
         if time.monotonic() >= self._next_summary:
             self._next_summary = time.monotonic() + _SUMMARY_SECONDS
             self._take_requests()
-            self._publish_summary(durable=False)
+            self._on_progress(self._summariser.write(self._state, self._effort(), durable=False))
 
     def _reason_to_stop(self) -> str | None:
         config = self._run.config
         if self._interrupted():
             return "interrupted"
-        if self._state == "stopped":
+        if not self._run.broadcast.bundle:
+            return None
+        if self._stop_requested:
             return "stopped"
         if self._evaluation.passed:
             return "stop_at_success"
         if config.max_seconds and self._seconds() >= config.max_seconds:
             return "max_seconds"
-        if not self._run.broadcast.bundle:
-            return None
         if config.max_updates is not None and self._learning.position.updates >= config.max_updates:
             return "max_updates"
         return self._data_limit() if self._learning.settled else None
 
     def _data_limit(self) -> str | None:
-        config, totals = self._run.config, self._run.log.ledger.totals
-        if config.max_episodes and totals.episodes >= config.max_episodes:
-            return "max_episodes"
-        if config.max_teacher_steps and totals.teacher_steps >= config.max_teacher_steps:
-            return "max_teacher_steps"
-        return None
+        return data_limit(self._run.config, self._run.log.ledger.totals, self._learning.replay.windows)
 
-    def _save_last(self, patient: bool) -> None:
-        """Lets the calls in flight end, so that their steps are logged, and writes a last checkpoint."""
-        supervisor, give_up = self._run.supervisor, time.monotonic() + _GRACE_SECONDS
-        workers = [LEARNER, *self._fleet.actors]
-
-        def wait() -> bool:
-            while any(supervisor.is_up(name) and not supervisor.is_idle(name) for name in workers):
-                if (not patient or self._interrupted()) and time.monotonic() > give_up:
-                    break
-                self._collect()
-            return supervisor.is_idle(LEARNER)
-
-        wait()
-        if not self._fleet.flush():
-            self._run.journal.warn("the last few steps were never acknowledged, and are not in the log")
-        if supervisor.layout.serial:
-            for name in filter(supervisor.is_idle, self._fleet.actors):
-                supervisor.submit(name, "save", then=self._saving.bookmarks.update)
-        if wait() and self._saving.request():
-            give_up += _GRACE_SECONDS / 2
-            wait()
-        if self._saving.saved_updates not in (None, self._learning.position.updates):
-            self._run.journal.warn(f"the last checkpoint is from update {self._saving.saved_updates}")
-
-    def _evaluate_last(self) -> None:
-        self._evaluation.begin_final()
-        while self._evaluation.busy and not self._interrupted():
-            self._evaluation.dispatch()
+    def _wait_until(self, done: Callable[[], bool]) -> bool:
+        """Outlasts restarts and a full disk, unless the user has pressed Ctrl-C."""
+        while not done():
+            if self._interrupted():
+                self._give_up_at = self._give_up_at or time.monotonic() + _GRACE_SECONDS
+                if time.monotonic() > self._give_up_at:
+                    return False
             self._collect()
+        return True
+
+    def _save_last(self) -> None:
+        """Lets the calls in flight end, so that their steps are logged, and writes a last checkpoint."""
+        run, supervisor, saving, actors = self._run, self._run.supervisor, self._saving, self._fleet.actors
+        if not run.broadcast.bundle:
+            return
+
+        def at_rest() -> bool:
+            moving = any(supervisor.is_up(name) and not supervisor.is_idle(name) for name in actors)
+            return not moving and self._fleet.flush()
+
+        def saved() -> bool:
+            return supervisor.is_idle(LEARNER) and not self._save() and saving.is_current
+
+        self._wait_until(at_rest)
+        if supervisor.layout.serial:
+            for name in filter(supervisor.is_idle, actors):
+                supervisor.submit(name, "save", then=saving.bookmarks.update)
+            self._wait_until(at_rest)
+        self._wait_until(lambda: supervisor.is_idle(LEARNER))
+        saving.save_next()
+        if not self._wait_until(saved):
+            run.journal.warn(
+                f"no time for a last checkpoint; the one of update {saving.saved_updates} stands"
+            )
+
+    def _finish(self, reason: str) -> None:
+        run, passed = self._run, self._evaluation.passed
+        policy = passed.bundle if passed else run.broadcast.bundle
+        if policy and not self._wait_until(lambda: self._saving.write_policy(policy)):
+            raise RunError(f"{run.folder.policy} could not be written, and holds older weights")
+        if reason == NO_CORRECTIONS:
+            run.journal.warn("the teacher hardly ever takes over, so there is nothing to learn from")
+        if reason.startswith("max_") and self._nothing_done == (
+            self._learning.position.updates,
+            run.log.length,
+        ):
+            run.journal.warn(f"the run was already at its limit; raise --{reason.replace('_', '-')} to go on")
+        elif reason in _EVALUATED_AT_THE_END:
+            self._evaluation.begin_final()
+            while self._evaluation.busy and not self._interrupted():
+                self._evaluation.dispatch()
+                self._collect()
 
     def _take_requests(self) -> None:
         run = self._run
-        if run.folder.stop_request.exists() and self._state == "running":
-            self._state = "stopped"
+        self._stop_requested |= run.folder.stop_request.exists()
         with suppress(FormatError):
             robots = read_json(run.folder.robots_request, default=self._fleet.robots)
             if robots != self._fleet.robots:
@@ -172,40 +193,3 @@ class Coordinator:
         totals = self._run.log.ledger.totals
         steps = {"env_steps": totals.steps, "teacher_steps": totals.teacher_steps}
         return {"seconds": self._seconds(), "episodes": totals.episodes, **steps}
-
-    def _publish_summary(self, durable: bool) -> Summary:
-        run, learning, trial = self._run, self._learning, self._evaluation.latest
-        bundle = self._evaluation.passed.bundle if self._evaluation.passed else run.broadcast.bundle
-        self._most_windows = max(self._most_windows, learning.replay.windows)  # a rebuild counts up anew
-        summary = {
-            "run": str(run.folder.path),
-            "task": run.config.task,
-            "state": self._state,
-            "engine": run.supervisor.layout.name,
-            "replay": run.table,
-            "robots": self._fleet.robots,
-            **self._effort(),
-            "aborted_episodes": run.log.ledger.totals.aborted_episodes,
-            "takeover_share": self._fleet.takeover_share,
-            "windows": self._most_windows,
-            "updates": learning.position.updates,
-            "skipped_updates": learning.skipped,
-            "checkpoint_updates": self._saving.saved_updates,
-            "backlog": learning.backlog,
-            "loss": learning.loss,
-            "inside_share": learning.inside_share,
-            "weight_version": bundle.version if bundle else 0,
-            "weight_updates": bundle.updates if bundle else 0,
-            "weight_age": round(time.monotonic() - run.broadcast.published_at, 2) if bundle else None,
-            "success": trial.success if trial else None,
-            "interval": list(trial.interval) if trial else None,
-            "evaluated_episodes": len(trial.outcomes) if trial else 0,
-            "evaluated_version": trial.bundle.version if trial else None,
-            "correction_to_effect_p95": run.effects.p95(),
-            "logged": {str(robot): list(cursor) for robot, cursor in run.log.ledger.cursors.items()},
-            "cannot_write": sorted(run.journal.failing),
-            "workers": run.supervisor.describe(),
-        }
-        run.journal.attempt("the summary", lambda: write_json(run.folder.summary, summary, durable))
-        self._on_progress(summary)
-        return summary

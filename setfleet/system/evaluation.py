@@ -1,24 +1,19 @@
 """Unassisted success during a run, and the decision that it is high enough to stop."""
 
-import math
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import partial
+from typing import Any
 
+from setfleet.actors.messages import Result
 from setfleet.core.seeds import Stream, derive_seed
 from setfleet.policy.bundle import Bundle
 from setfleet.system.components import build_evaluator
 from setfleet.system.context import RunContext
+from setfleet.system.scoring import score
 
 EVALUATOR = "evaluator"
-_Z = 1.959964  # 95% of a normal distribution lies within this many standard deviations
-
-
-def wilson_interval(successes: int, episodes: int) -> tuple[float, float]:
-    # SciPy has this too, but scipy.stats takes a second to import.
-    centre = (successes + _Z**2 / 2) / (episodes + _Z**2)
-    spread = _Z * math.sqrt(successes * (episodes - successes) / episodes + _Z**2 / 4) / (episodes + _Z**2)
-    return round(max(0.0, centre - spread), 4), round(min(1.0, centre + spread), 4)
+_CALL_SECONDS = 0.5  # so that lockstep, which waits for each call, still answers Ctrl-C
 
 
 @dataclass
@@ -26,17 +21,14 @@ class Trial:
     """One frozen version of the weights, and how its episodes went."""
 
     bundle: Bundle
+    shared: Any  # the layout's stand-in for the bundle
     effort: dict[str, float]  # what the run had spent when these weights were published
     final: bool
-    outcomes: list[bool] = field(default_factory=list)
+    results: list[Result] = field(default_factory=list)
 
     @property
-    def success(self) -> float:
-        return sum(self.outcomes) / len(self.outcomes)
-
-    @property
-    def interval(self) -> tuple[float, float]:
-        return wilson_interval(sum(self.outcomes), len(self.outcomes))
+    def score(self) -> dict[str, Any]:
+        return score(self.results)
 
 
 class Evaluation:
@@ -51,12 +43,12 @@ class Evaluation:
         self._run = run
         self._effort = effort
         self._trial: Trial | None = None
-        run.supervisor.add(EVALUATOR, lambda: (build_evaluator, run.config), steady=False)
+        run.supervisor.add(EVALUATOR, lambda: (build_evaluator, run.config, run.spec), steady=False)
 
     @property
     def confirming(self) -> bool:
         """A first look went well. More teaching may well be wasted, so simulated robots wait."""
-        return bool(self._trial and self._trial.outcomes)
+        return bool(self._trial and self._trial.results)
 
     @property
     def busy(self) -> bool:
@@ -64,22 +56,27 @@ class Evaluation:
 
     def begin_final(self) -> None:
         """Drops any trial in progress for one of the newest weights."""
-        bundle, wanted = self._run.broadcast.bundle, self._run.config.evaluation.final_episodes
-        self._trial = Trial(bundle, self._effort(), final=True) if bundle and wanted else None
+        self._trial = self._new_trial(final=True) if self._run.config.evaluation.final_episodes else None
 
     def dispatch(self) -> bool:
         run, bundle, every = self._run, self._run.broadcast.bundle, self._run.config.evaluation.every
         if not bundle or not run.supervisor.is_idle(EVALUATOR):
             return False
         if not self._trial and bundle.updates // every > self.evaluated_updates // every:
-            self._trial = Trial(bundle, self._effort(), final=False)
+            self._trial = self._new_trial(final=False)
         if not (trial := self._trial):
             return False
-        done = len(trial.outcomes)
+        done = len(trial.results)
         episodes = range(done, min(done + run.config.evaluation.episodes, self._episodes_wanted(trial)))
         seeds = [derive_seed(Stream.STOPPING, run.config.seed, trial.bundle.updates, n) for n in episodes]
-        run.supervisor.submit(EVALUATOR, "evaluate", trial.bundle, seeds, then=partial(self._scored, trial))
+        then = partial(self._scored, trial)
+        run.supervisor.submit(EVALUATOR, "evaluate", trial.shared, seeds, _CALL_SECONDS, then=then)
         return True
+
+    def _new_trial(self, final: bool) -> Trial:
+        broadcast = self._run.broadcast
+        assert broadcast.bundle
+        return Trial(broadcast.bundle, broadcast.shared, self._effort(), final)
 
     def _episodes_wanted(self, trial: Trial) -> int:
         config = self._run.config
@@ -89,11 +86,15 @@ class Evaluation:
 
     def _could_pass(self, trial: Trial) -> bool:
         target, episodes = self._run.config.stop_at_success, self._run.config.evaluation.confirm_episodes
-        return target is not None and (episodes - trial.outcomes.count(False)) / episodes >= target
+        failures = sum(not result.success for result in trial.results)
+        return target is not None and (episodes - failures) / episodes >= target
 
-    def _scored(self, trial: Trial, outcomes: list[bool]) -> None:
-        trial.outcomes += outcomes
-        if trial is not self._trial or len(trial.outcomes) < self._episodes_wanted(trial):
+    def _scored(self, trial: Trial, results: list[Result] | None) -> None:
+        journal = self._run.journal
+        for problem in {result.problem for result in results or [] if result.problem}:
+            journal.warn(f"an evaluation episode counts as failed: {problem}")
+        trial.results += results or []
+        if trial is not self._trial or len(trial.results) < self._episodes_wanted(trial):
             return
         self._trial, self.latest = None, trial
         if not trial.final:
@@ -101,14 +102,15 @@ class Evaluation:
                 self.passed = trial
             else:
                 self.evaluated_updates = trial.bundle.updates
-        low, high = trial.interval
+        result = trial.score
         row = {
             **trial.effort,
             "updates": trial.bundle.updates,
             "weight_version": trial.bundle.version,
-            "success": round(trial.success, 4),
-            "success_low": low,
-            "success_high": high,
-            "evaluated_episodes": len(trial.outcomes),
+            "success": result["success"],
+            "success_low": result["interval"][0],
+            "success_high": result["interval"][1],
+            "evaluated_episodes": result["episodes"],
+            **result["scores"],
         }
-        self._run.journal.attempt("the results", lambda: self._run.journal.add_result(row))
+        journal.attempt("the results", lambda: journal.add_result(row))

@@ -45,6 +45,7 @@ class Fleet:
                 self._assigned[name] = []
                 self._run.supervisor.add(name, self._actor_recipe)
             self._assigned[name].append(robot)
+            self._run.supervisor.forget_pace(name)  # its next call may have robots to build
 
     def dispatch(self) -> bool:
         """Starts every idle actor on its next few ticks, and returns whether there was one."""
@@ -71,7 +72,7 @@ class Fleet:
         return not self._unwritten
 
     def _actor_recipe(self) -> tuple[Any, ...]:
-        return build_actor, self._run.config, self._run.spec, self._bookmarks
+        return build_actor, self._run.config, self._run.spec, self._run.mentor, self._bookmarks
 
     def _actor_of(self, robot: int) -> str:
         layout, actors = self._run.supervisor.layout, self._run.config.actors

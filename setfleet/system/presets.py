@@ -2,8 +2,8 @@
 
 from typing import Any
 
-PRESETS: dict[str, dict[str, Any]] = {
-    "fast": {"stop_at_success": 0.98, "max_episodes": 1000},
+_PRESETS: dict[str, dict[str, Any]] = {
+    "fast": {"stop_at_success": 0.98, "max_episodes": 150},
     # Set-Supervised Diffusion Policy as its authors' code runs it, where that differs from their paper.
     "paper": {
         "max_episodes": 296,
@@ -17,6 +17,9 @@ PRESETS: dict[str, dict[str, Any]] = {
             "execute_steps": 8,
             "inference_steps": 16,
             "spacing": "leading",
+            "encoder": "resnet18",
+            "image_history": 2,
+            "crop": 12,
         },
         "teacher": {
             "threshold": 0.05,
@@ -50,3 +53,21 @@ PRESETS: dict[str, dict[str, Any]] = {
         "evaluation": {"every": 1000},
     },
 }
+
+# What changes within a preset for a task, then for a control mode, then for cameras.
+_VARIANTS: dict[tuple[str, str], dict[str, Any]] = {
+    ("fast", "pusht"): {  # a step is a thirtieth of the arena, and the task takes five times the updates
+        "policy": {"history": 1, "horizon": 12, "execute_steps": 6, "offset_scale": 0.2},
+        "teacher": {"threshold": 0.02, "takeover_steps": 12},
+        "learner": {"decay_updates": 12_000},
+        "evaluation": {"every": 2000},
+    },
+    ("fast", "velocity"): {"policy": {"offset_scale": 1.0}, "teacher": {"threshold": 0.3}},
+    ("fast", "image"): {"sets": {"capacity": 20_000}, "pacing": {"batch_size": 32}},
+    ("paper", "pusht"): {"teacher": {"threshold": 0.025}},
+    ("paper", "velocity"): {"teacher": {"threshold": 0.1}},
+}
+
+
+def preset_layers(preset: str, task: str, obs: str, control: str) -> list[dict[str, Any]]:
+    return [_PRESETS.get(preset, {}), *(_VARIANTS.get((preset, key), {}) for key in (task, control, obs))]

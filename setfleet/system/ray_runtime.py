@@ -12,6 +12,7 @@ from typing import Any
 from setfleet.core.errors import InputError, RunError, describe
 from setfleet.system import quiet
 from setfleet.system.config import RunConfig
+from setfleet.system.journal import logger
 from setfleet.system.layout import Host, WorkerLostError
 from setfleet.system.user_code import user_modules
 
@@ -37,6 +38,8 @@ def quiet_ray(token: str | None) -> Iterator[Path]:
     if not callable(getattr(services, "start_api_server", None)):
         raise RunError(f"Ray {ray.__version__} cannot be started quietly; install the pinned version")
     services.start_api_server = lambda *args, **kwargs: (None, None)
+    # Ray prints paragraphs about each worker that dies. The supervisor says it in a line.
+    ray._private.worker.print_to_stdstream = lambda data, ignore_prefix: logger.debug(data["lines"])
     ray_constants.ENABLE_RAY_CLUSTER = False  # in case Ray was imported before this module
     with quiet.surroundings(token) as scratch:
         AuthenticationTokenLoader.instance().reset_cache()
@@ -95,7 +98,7 @@ class RayLayout:
             scratch = stack.enter_context(quiet_ray(token))
             stack.callback(ray.shutdown)
             if config.address:
-                _connect(config.address, user_modules(config.task))
+                _connect(config.address, user_modules(config.references))
             else:
                 ray.init(
                     "local", include_dashboard=False, resources=_NO_TPUS, _temp_dir=str(scratch), **_INIT

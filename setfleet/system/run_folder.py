@@ -12,6 +12,8 @@ import filelock
 
 from setfleet.core.errors import FormatError, InputError
 
+PathLike = str | os.PathLike[str]
+Summary = dict[str, Any]
 _LOCK_WAIT_SECONDS = 0.5  # `is_running` holds the lock for an instant
 
 
@@ -50,13 +52,14 @@ def read_json(path: Path, default: Any) -> Any:
 
 
 class RunFolder:
-    def __init__(self, path: str | os.PathLike[str]) -> None:
+    def __init__(self, path: PathLike) -> None:
         self.path = Path(path).expanduser()
         self.config = self.path / "config.toml"
         self.packages = self.path / "packages.json"
         self.log = self.path / "episodes.log"
         self.checkpoints = self.path / "checkpoints"
         self.policy = self.path / "policy.safetensors"
+        self.mentor = self.path / "teacher.safetensors"
         self.version_counter = self.path / "version-counter.json"
         self.results = self.path / "results.csv"
         self.events = self.path / "events.txt"
@@ -102,6 +105,10 @@ class RunFolder:
     def record_packages(self) -> None:
         """Adds this environment's versions, unless they are those recorded last."""
         versions = dict(sorted((package.name, package.version) for package in metadata.distributions()))
-        earlier = read_json(self.packages, default=[])
+        try:
+            earlier = read_json(self.packages, default=[])
+        except FormatError:  # only a record, which must not keep a run from resuming
+            earlier = []
+            self.packages.replace(self.packages.with_suffix(".damaged"))
         if versions not in earlier[-1:]:
             write_json(self.packages, [*earlier, versions])

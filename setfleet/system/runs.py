@@ -1,24 +1,17 @@
-"""What can be done with a run from outside it: load or evaluate its policy, watch it, steer it."""
+"""What can be done with a run from outside it: load its policy and log, watch it, steer it."""
 
-import os
 import time
 from typing import TYPE_CHECKING, Any
 
 from setfleet.core.errors import InputError
-from setfleet.core.seeds import Stream, derive_seed
 from setfleet.policy.bundle import Bundle
 from setfleet.replay.log import LogReader
-from setfleet.system.components import build_evaluator
-from setfleet.system.config import MAX_ROBOTS, read_toml, resolve
-from setfleet.system.evaluation import wilson_interval
-from setfleet.system.run_folder import RunFolder, read_json, write_json
-from setfleet.tasks.catalogue import find_task
+from setfleet.system.config import MAX_ROBOTS
+from setfleet.system.run_folder import PathLike, RunFolder, read_json, write_json
 
 if TYPE_CHECKING:
     from setfleet.policy.planner import Planner
 
-PathLike = str | os.PathLike[str]
-MAX_EPISODES = 1_000_000
 _POLL_SECONDS = 0.1
 
 
@@ -41,23 +34,9 @@ def load_policy(run: PathLike, device: str = "cpu") -> "Planner":
     return Planner(bundle, device)
 
 
-def evaluate(run: PathLike, episodes: int = 100, seed: int = 0, stock: bool = False) -> dict[str, Any]:
-    """Unassisted success, on seeds that no run uses for training or for stopping."""
-    if not 1 <= episodes <= MAX_EPISODES or seed < 0:
-        raise InputError(f"episodes must be from 1 to {MAX_EPISODES}, and the seed cannot be negative")
-    folder = RunFolder(run)
-    folder.require_run()
-    bundle, config = read_bundle(run), resolve(read_toml(folder.config))
-    find_task(config.task).make_spec(bundle.spec).require_same(bundle.spec, str(folder.policy))
-    seeds = [derive_seed(Stream.TESTING, seed, episode) for episode in range(episodes)]
-    successes = sum(build_evaluator(config, stock).evaluate(bundle, seeds))
-    return {
-        "success": successes / episodes,
-        "episodes": episodes,
-        "interval": list(wilson_interval(successes, episodes)),
-        "weight_version": bundle.version,
-        "stock": stock,
-    }
+def read_mentor(folder: RunFolder) -> Bundle | None:
+    """The trained policy that teaches in this run, if one does."""
+    return Bundle.read(folder.mentor) if folder.mentor.exists() else None
 
 
 def read_log(run: PathLike) -> LogReader:

@@ -26,6 +26,7 @@ class Saving:
     ) -> None:
         """`complete` adds the run's own state to the learner's."""
         self.saved_updates: int | None = None
+        self.is_current = False
         self.bookmarks = dict(bookmarks)  # each is void once its robot's log has moved on
         self._run = run
         self._store = store
@@ -33,21 +34,20 @@ class Saving:
         self._due = 0.0
 
     def dispatch(self, updates: int) -> bool:
-        """Saves if it is time and the learner has moved."""
-        return updates != self.saved_updates and time.monotonic() >= self._due and self.request()
-
-    def request(self) -> bool:
-        """False if the learner is busy."""
-        if not self._run.supervisor.is_idle(LEARNER):
-            return False
+        """Saves if it is time and anything has changed."""
+        self.is_current &= updates == self.saved_updates
         started = time.monotonic()
+        if self.is_current or started < self._due or not self._run.supervisor.is_idle(LEARNER):
+            return False
         self._run.supervisor.submit(LEARNER, "save", then=lambda state: self._received(state, started))
         return True
 
-    def write_policy(self, bundle: Bundle) -> None:
-        self._run.journal.attempt(
-            "the policy", lambda: write_atomically(self._run.folder.policy, bundle.encode())
-        )
+    def save_next(self) -> None:
+        self.is_current, self._due = False, 0.0
+
+    def write_policy(self, bundle: Bundle) -> bool:
+        path = self._run.folder.policy
+        return self._run.journal.attempt("the policy", lambda: write_atomically(path, bundle.encode()))
 
     def _received(self, state: LearnerState, started: float) -> None:
         def write() -> None:
@@ -60,7 +60,7 @@ class Saving:
 
         self._due = time.monotonic() + _RETRY_SECONDS
         if self._run.journal.attempt("a checkpoint", write):
-            self.saved_updates = state.position.updates
+            self.saved_updates, self.is_current = state.position.updates, True
             now = time.monotonic()
             self._due = now + max(
                 self._run.config.recovery.checkpoint_seconds, (now - started) / _SAVING_SHARE

@@ -22,6 +22,7 @@ class _Call:
     future: Future[Any]
     then: Callable[[Any], None]
     allowed: float
+    pace: dict[str, float]  # the worker's `slowest` when the call was made
     elapsed: float = 0.0
 
 
@@ -62,6 +63,10 @@ class Supervisor:
     def is_idle(self, name: str) -> bool:
         return self._workers[name].call is None
 
+    def forget_pace(self, name: str) -> None:
+        """The worker's next calls get as long as its first ones."""
+        self._workers[name].slowest = {}
+
     def submit(
         self, name: str, method: str, *args: Any, then: Callable[[Any], None], leave_payload: bool = False
     ) -> None:
@@ -72,7 +77,7 @@ class Supervisor:
         )
         allowed = max(least, _PATIENCE * worker.slowest.get(method, 0.0))
         future = self.layout.call(name, method, *args, leave_payload=leave_payload)
-        worker.call = _Call(method, future, then, allowed)
+        worker.call = _Call(method, future, then, allowed, worker.slowest)
 
     def collect(self, timeout: float) -> None:
         """Waits for a call to end, then handles every result, failure and missed deadline."""
@@ -111,7 +116,7 @@ class Supervisor:
         worker.call = None
         error = call.future.exception()
         if error is None:
-            worker.slowest[call.method] = max(call.elapsed, _FORGETTING * worker.slowest.get(call.method, 0))
+            call.pace[call.method] = max(call.elapsed, _FORGETTING * call.pace.get(call.method, 0))
             call.then(call.future.result())
         elif isinstance(error, NotStartedError):
             self._restart(name, str(error), None)

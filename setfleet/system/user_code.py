@@ -5,14 +5,14 @@ import sys
 from pathlib import Path
 
 
-def user_modules(task: str) -> list[str]:
-    """The loaded modules and packages that sit beside the task's module or in the working folder."""
-    if ":" not in task:
+def user_modules(references: list[str]) -> list[str]:
+    """The loaded modules and packages that sit beside a referenced module or in the working folder."""
+    if not references:
         return []
     roots = {name: root for name in list(sys.modules) if (root := _root(name))}
-    own = roots.get(task.split(":")[0].split(".")[0])
+    named = [reference.split(":")[0].split(".")[0] for reference in references]
     installed = {Path(folder).resolve() for folder in (*site.getsitepackages(), site.getusersitepackages())}
-    folders = {Path.cwd().resolve(), *([own.parent] if own else [])} - installed
+    folders = {Path.cwd().resolve(), *(roots[name].parent for name in named if name in roots)} - installed
     return sorted({str(root) for root in roots.values() if root.parent in folders})
 
 

@@ -1,43 +1,52 @@
 """Finds a task by its name: built in, or `module:attribute`."""
 
-import pkgutil
-import sys
-from pathlib import Path
 from typing import Protocol
 
+from setfleet.core import plugins
 from setfleet.core.errors import InputError, describe, unknown_name
 from setfleet.core.protocols import SimulatedRobot
 from setfleet.core.spec import TaskSpec
-from setfleet.tasks.can import CAN
-from setfleet.tasks.lift import LIFT
+from setfleet.tasks.arms.can import CAN
+from setfleet.tasks.arms.lift import LIFT
+from setfleet.tasks.arms.square import SQUARE
+from setfleet.tasks.arms.two_arm_lift import TWO_ARM_LIFT
+from setfleet.tasks.options import TaskOptions
+from setfleet.tasks.pusht.task import PUSHT
 
 
 class Simulator(Protocol):
-    @property
-    def max_steps(self) -> int: ...
+    def make_spec(self, options: TaskOptions = ..., stored: TaskSpec | None = None) -> TaskSpec:
+        """Bounds that were fitted for `stored` are kept."""
 
-    def make_spec(self, stored: TaskSpec | None = None) -> TaskSpec: ...
-
-    def make_robot(self, max_steps: int, stock: bool = False) -> SimulatedRobot: ...
+    def make_robot(self, options: TaskOptions = ...) -> SimulatedRobot: ...
 
 
-BUILT_IN: dict[str, Simulator] = {task.name: task for task in (CAN, LIFT)}
+BUILT_IN: dict[str, Simulator] = {PUSHT.name: PUSHT}
+BUILT_IN |= {task.name: task for task in (CAN, LIFT, SQUARE, TWO_ARM_LIFT)}
 
 
 def find_task(name: str) -> Simulator:
     if name in BUILT_IN:
         return BUILT_IN[name]
-    if ":" not in name:
-        raise InputError(unknown_name("task", name, BUILT_IN))
+    if not plugins.is_reference(name):
+        raise InputError(unknown_name("task", name, [*BUILT_IN, "module:attribute"]))
     from setfleet.tasks.gym_task import GymSimulator, Task
 
-    if str(Path.cwd()) not in sys.path:
-        sys.path.append(str(Path.cwd()))
+    found = plugins.load("task", name)
     try:
-        found = pkgutil.resolve_name(name)
         task = found() if callable(found) else found
     except Exception as error:
         raise InputError(f"cannot load task {name!r}: {describe(error)}") from error
     if not isinstance(task, Task):
         raise InputError(f"{name} must be or return a setfleet.Task, not {type(task).__name__}")
     return GymSimulator(name, task)
+
+
+def task_spec(name: str, options: TaskOptions, stored: TaskSpec | None = None) -> TaskSpec:
+    task = find_task(name)
+    try:
+        return task.make_spec(options, stored)
+    except InputError:
+        raise
+    except Exception as error:
+        raise InputError(f"task {name!r} does not run: {describe(error)}") from error

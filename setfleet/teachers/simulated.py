@@ -9,8 +9,7 @@ from setfleet.core.arrays import Array, Observation
 from setfleet.core.records import Correction
 from setfleet.core.spec import TaskSpec
 from setfleet.settings import TeacherSettings
-
-_NOISE_CAP = 0.04  # normalised; the paper caps its noise under absolute control only
+from setfleet.teachers.mistakes import distort, is_accurate
 
 
 class SimulatedTeacher:
@@ -20,41 +19,46 @@ class SimulatedTeacher:
 
     def __init__(self, expert: Callable[[], Array], spec: TaskSpec, settings: TeacherSettings) -> None:
         self._expert = expert
-        self._box = spec.action
-        self._noise_cap = math.inf if spec.control == "velocity" else _NOISE_CAP
+        self._spec = spec
         self._settings = settings
-        self.reset(0)
 
     def reset(self, seed: int) -> None:
         self.tolerance = math.inf
-        self._random = np.random.default_rng(seed)
+        self._random = np.random.default_rng([seed, 2])  # not the stream of the simulator
         self._step = -1
-        self._release_step = 0  # the first step after the latest takeover
+        self._takeover = range(0)  # the steps of the latest, which may still lie ahead
         self._watch_from = 0
 
     def correct(self, observation: Observation, proposed: Array | None) -> Correction | None:
         self._step += 1
+        wanted = None
+        if self._step < self._watch_from:
+            self.tolerance = math.inf
+        elif (self._step - self._watch_from) % self._settings.watch_every == 0 and proposed is not None:
+            wanted = self._look(proposed)
+        if self._step not in self._takeover:
+            return None
+        return self._teach(self._expert() if wanted is None else wanted, proposed)
+
+    def _look(self, proposed: Array) -> Array | None:
+        """Decides on a takeover. Returns the expert's action, if it had to ask for it."""
         settings = self._settings
-        if self._step < self._release_step:
-            return self._teach(self._expert(), proposed)
-        watching = self._step >= self._watch_from
-        self.tolerance = settings.threshold if watching else math.inf
-        if not watching or (self._step - self._watch_from) % settings.watch_every or proposed is None:
+        if self._random.random() < settings.lapses:
+            self.tolerance, self._watch_from = math.inf, self._step + settings.lapse_steps
             return None
         wanted = self._expert()
-        if self._distance(wanted, proposed) <= settings.threshold:
-            return None
-        self._release_step = self._step + settings.takeover_steps
-        self._watch_from = self._release_step + settings.rest_steps
-        return self._teach(wanted, proposed)
+        if math.hypot(*(wanted - proposed) / self._spec.action.half_range) <= settings.threshold:
+            self.tolerance = settings.threshold
+        else:
+            first = self._step + settings.reaction_steps
+            self._takeover = range(first, first + settings.takeover_steps)
+            self.tolerance, self._watch_from = math.inf, self._takeover.stop + settings.rest_steps
+        return wanted
 
     def _teach(self, wanted: Array, proposed: Array | None) -> Correction:
-        """Adds the paper's Gaussian noise: half the size of the correction, on every coordinate."""
-        if not self._settings.noise or proposed is None:
+        if proposed is None or is_accurate(self._settings):
             return Correction(wanted)
-        spread = self._settings.noise * min(self._distance(wanted, proposed) / 2, self._noise_cap)
-        noisy = self._box.clip(wanted + self._random.normal(0, spread, len(wanted)) * self._box.half_range)
-        return Correction(noisy) if self._settings.execute_noise else Correction(wanted, label=noisy)
-
-    def _distance(self, a: Array, b: Array) -> float:
-        return math.hypot(*(a - b) / self._box.half_range)
+        box = self._spec.action
+        correction = distort((wanted - proposed) / box.half_range, self._spec, self._settings, self._random)
+        given = box.clip(proposed + correction * box.half_range)
+        return Correction(given) if self._settings.execute_noise else Correction(wanted, label=given)

@@ -8,6 +8,7 @@ from setfleet.core.errors import RunError
 from setfleet.core.records import START, Correction, Cursor, Mode, Outcome
 from setfleet.settings import TeacherSettings
 from setfleet.tasks.catalogue import find_task
+from setfleet.tasks.options import TaskOptions
 from tests.fakes import REACH, TINY, make_learner
 
 
@@ -28,7 +29,11 @@ class Scripted:
 
 
 def actor_with(answer=lambda step: None, max_steps=60):
-    return Actor(lambda: (find_task(REACH).make_robot(max_steps), Scripted(answer)), 0, TeacherSettings())
+    return Actor(
+        lambda: (find_task(REACH).make_robot(TaskOptions(max_steps=max_steps)), Scripted(answer)),
+        0,
+        TeacherSettings(),
+    )
 
 
 def weights(version):

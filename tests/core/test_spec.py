@@ -7,7 +7,7 @@ import pytest
 from setfleet.core.errors import FormatError
 from setfleet.core.seeds import Stream, derive_seed
 from setfleet.core.spec import Box, TaskSpec
-from setfleet.tasks.can import CAN
+from setfleet.tasks.arms.can import CAN
 
 
 def test_bounds_map_to_the_unit_range_and_a_constant_to_zero():

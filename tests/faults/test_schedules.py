@@ -14,6 +14,7 @@ from setfleet.core.records import START
 from setfleet.replay.frames import intact_frames
 from setfleet.system.config import merged, resolve
 from setfleet.system.layout import Lockstep
+from setfleet.system.preflight import RunPlan
 from setfleet.system.run_folder import RunFolder
 from setfleet.system.supervisor import Supervisor
 from setfleet.system.training import run_in_folder
@@ -84,7 +85,9 @@ def test_every_acknowledged_step_counts_exactly_once(tmp_path_factory, seed, fau
     def supervise(config, journal):
         return Impatient(layout, config.recovery, journal.warn, layout.clock)
 
-    summary = run_in_folder(config, find_task(REACH).make_spec(), folder, time.monotonic(), id, supervise)
+    summary = run_in_folder(
+        RunPlan(config, find_task(REACH).make_spec()), folder, time.monotonic(), id, supervise
+    )
 
     segments = list(setfleet.read_log(folder.path))
     written = [frame.payload for frame in intact_frames(folder.log.read_bytes())][2:]

@@ -14,7 +14,7 @@ from setfleet.policy.schedule import make_scheduler
 from setfleet.policy.weights import load_weights
 from setfleet.settings import PolicySettings
 from setfleet.system.config import resolve
-from setfleet.tasks.can import CAN
+from setfleet.tasks.arms.can import CAN
 from tests.fakes import SPEC, TINY, batches_after, make_learner, make_windows, same_weights
 
 PAPER = resolve({"task": "can", "preset": "paper", "policy": {"widths": [8, 16]}}).policy
@@ -49,9 +49,9 @@ def test_every_target_lies_inside_its_set(recipe):
 
 def test_radius_zero_gives_exactly_the_dp_loss(recipe):
     policy, draw = recipe
-    sdp = partial(sdp_loss, draw_targets=draw)
-    assert sdp(policy, *inputs(policy, 0)).value == dp_loss(policy, *inputs(policy, 0)).value
-    assert sdp(policy, *inputs(policy, 0.3)).value != dp_loss(policy, *inputs(policy, 0.3)).value
+    sdp, dp = (partial(loss, draw_targets=draw) for loss in (sdp_loss, dp_loss))
+    assert sdp(policy, *inputs(policy, 0)).value == dp(policy, *inputs(policy, 0)).value
+    assert sdp(policy, *inputs(policy, 0.3)).value != dp(policy, *inputs(policy, 0.3)).value
 
 
 def test_radius_zero_gives_exactly_the_dp_weights():

@@ -8,7 +8,7 @@ from setfleet.policy.schedule import scheduler_config
 from setfleet.policy.weights import load_weights
 from setfleet.settings import PolicySettings
 from setfleet.system.config import resolve
-from setfleet.tasks.can import CAN
+from setfleet.tasks.arms.can import CAN
 from tests.fakes import make_learner, make_windows
 
 SPEC = CAN.make_spec()

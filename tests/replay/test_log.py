@@ -11,7 +11,7 @@ from setfleet.core.records import Cursor, Outcome
 from setfleet.replay import log as log_module
 from setfleet.replay.frames import frame
 from setfleet.replay.log import EpisodeLog, LogReader, empty_log
-from setfleet.tasks.can import CAN
+from setfleet.tasks.arms.can import CAN
 from tests.fakes import SPEC, cut, make_steps
 
 

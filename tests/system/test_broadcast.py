@@ -5,8 +5,8 @@ import pytest
 from scipy.stats import binomtest
 
 from setfleet.system.broadcast import Broadcast, EffectMeter
-from setfleet.system.evaluation import wilson_interval
 from setfleet.system.layout import Lockstep
+from setfleet.system.scoring import wilson_interval
 from tests.fakes import make_learner
 
 

@@ -10,6 +10,8 @@ import pytest
 import setfleet
 from setfleet.core.errors import FormatError, InputError
 from setfleet.core.records import Mode
+from setfleet.learner.learner import Learner
+from setfleet.policy.bundle import Bundle
 from setfleet.system.checkpoints import Checkpoint
 from setfleet.system.config import merged
 from setfleet.system.run_folder import RunFolder
@@ -192,3 +194,52 @@ def test_a_run_that_could_not_start_leaves_its_folder_free(tmp_path):
     with pytest.raises(InputError, match="cuda:99"):
         train(tmp_path / "run", device="cuda:99")
     assert train(tmp_path / "run", max_updates=0)["updates"] == 0
+
+
+def test_a_learner_that_fails_in_the_last_save_is_trained_up_to_the_limit_again(tmp_path, monkeypatch):
+    real_save, failures = Learner.save, [OSError("lost")]
+
+    def save(learner):
+        if learner.position.updates and failures:
+            raise failures.pop()
+        return real_save(learner)
+
+    monkeypatch.setattr(Learner, "save", save)
+    summary = train(tmp_path / "run", max_updates=40, recovery={"checkpoint_seconds": 600})
+    assert summary["workers"]["learner"]["restarts"] == 1
+    assert read_bundle(tmp_path / "run").updates == summary["checkpoint_updates"] == 40
+
+
+def test_a_run_does_not_end_before_its_policy_is_on_disk(tmp_path, monkeypatch):
+    real_encode, failures = Bundle.encode, [OSError(28, "No space left on device")] * 3
+
+    def encode(bundle):
+        if bundle.updates and failures:
+            raise failures.pop()
+        return real_encode(bundle)
+
+    monkeypatch.setattr(Bundle, "encode", encode)
+    train(tmp_path / "run", max_updates=40, recovery={"checkpoint_seconds": 600})
+    assert (read_bundle(tmp_path / "run").updates, failures) == (40, [])
+
+
+def test_a_task_that_sometimes_raises_costs_only_those_episodes(tmp_path, caplog):
+    summary = train(tmp_path / "run", "tests.toys:flaky", max_updates=300, evaluation={"final_episodes": 20})
+    assert summary["aborted_episodes"] > 0
+    assert not any(worker["restarts"] for worker in summary["workers"].values())
+    assert "an evaluation episode counts as failed: ValueError: flaky" in caplog.text
+    assert setfleet.evaluate(tmp_path / "run", episodes=20)["success"] < 1
+
+
+def test_a_run_without_corrections_ends_and_says_why(tmp_path, caplog):
+    summary = train(tmp_path / "run", max_updates=10, max_steps=4, teacher={"threshold": 10})
+    assert (summary["state"], summary["updates"]) == ("no_corrections", 0)
+    assert "hardly ever takes over" in caplog.text
+
+
+def test_resuming_at_the_limit_says_so_and_keeps_the_summary(copy, finished, caplog):
+    (copy / "packages.json").write_text("{")
+    before, after = setfleet.status(finished), setfleet.train(out=copy, resume=True)
+    assert "raise --max-updates" in caplog.text
+    for key in ("windows", "success", "updates", "env_steps"):
+        assert after[key] == before[key]

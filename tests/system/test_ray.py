@@ -127,3 +127,21 @@ def test_a_component_that_keeps_failing_ends_the_run_by_name(tmp_path, task, cau
     assert result.returncode == 1
     assert re.search(cause, result.stderr.splitlines()[-1])
     assert json.loads((tmp_path / "run" / "summary.json").read_text())["state"] == "failed"
+
+
+def test_a_hanging_teacher_costs_one_actor_one_restart(tmp_path):
+    flags = [
+        "--teacher",
+        "tests.toys:HangingTeacher",
+        "--replay",
+        "memory",
+        "--max-teacher-steps",
+        600,
+        *QUICK_FLAGS,
+    ]
+    env = {**os.environ, "HANG_MARKER": str(tmp_path / "hung")}
+    summary = json.loads(
+        setfleet("train", REACH, "--out", tmp_path / "run", *flags, "--json", env=env).stdout
+    )
+    assert {name: w["restarts"] for name, w in summary["workers"].items() if w["restarts"]} == {"actor-0": 1}
+    assert summary["state"] == "max_teacher_steps"

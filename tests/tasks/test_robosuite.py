@@ -6,15 +6,18 @@ import numpy as np
 import pytest
 
 from setfleet.core.records import Outcome
-from setfleet.tasks.can import CAN
-from setfleet.tasks.lift import LIFT
-from setfleet.tasks.manipulation import REACH
-from setfleet.tasks.rotations import from_6d, pointing_down, to_6d
+from setfleet.tasks.arms.can import CAN
+from setfleet.tasks.arms.lift import LIFT
+from setfleet.tasks.arms.rotations import from_6d, pointing_down, to_6d
+from setfleet.tasks.arms.scene import REACH
+from setfleet.tasks.arms.square import SQUARE
+from setfleet.tasks.arms.two_arm_lift import TWO_ARM_LIFT
+from setfleet.tasks.options import TaskOptions
 
-each_task = pytest.mark.parametrize("task", [CAN, LIFT], ids=lambda task: task.name)
+each_task = pytest.mark.parametrize("task", [CAN, LIFT, SQUARE, TWO_ARM_LIFT], ids=lambda task: task.name)
 FIFTY_STEPS = """
-from setfleet.tasks.can import CAN
-robot = CAN.make_robot(250)
+from setfleet.tasks.arms.can import CAN
+robot = CAN.make_robot()
 robot.reset(5)
 for _ in range(50):
     robot.step(robot.expert_action())
@@ -28,17 +31,26 @@ def finish(robot):
     return robot.outcome
 
 
-@each_task
-def test_the_expert_succeeds(task):
-    robot = task.make_robot(task.max_steps)
-    for seed in range(10):
-        robot.reset(seed)
-        assert finish(robot) is Outcome.SUCCESS
+@pytest.mark.parametrize(
+    ("task", "joint", "pose"),
+    [
+        (CAN, "Can_joint0", [0.1, -0.2, 0.85, 0.7071, 0.5, 0.5, 0]),
+        (SQUARE, "SquareNut_joint0", [0.1, 0.0, 0.9, 0, 1, 0, 0]),
+        (TWO_ARM_LIFT, "pot_joint0", [0.0, -0.1, 0.871, 0, 0, 0, 1]),
+    ],
+    ids=["tipped can", "nut dropped upside down", "pot pushed against an arm"],
+)
+def test_the_expert_recovers(task, joint, pose):
+    robot = task.make_robot()
+    robot.reset(0)
+    robot._physics.data.joint(joint).qpos = pose
+    robot.hold()
+    assert finish(robot) is Outcome.SUCCESS
 
 
 @each_task
 def test_the_fast_simulator_follows_the_stock_one(task):
-    fast, stock = task.make_robot(task.max_steps), task.make_robot(task.max_steps, stock=True)
+    fast, stock = task.make_robot(), task.make_robot(TaskOptions(stock=True))
     fast.reset(0)
     stock.reset(0)
     while stock.outcome is Outcome.RUNNING:
@@ -46,14 +58,14 @@ def test_the_fast_simulator_follows_the_stock_one(task):
         fast.step(action)
         stock.step(action)
         assert fast.outcome is stock.outcome
-        for key in ("hand_position", "hand_rotation", "finger_opening", "object_position"):
+        for key in (key for key in stock.observation if key.endswith(("position", "rotation", "opening"))):
             np.testing.assert_allclose(fast.observation[key], stock.observation[key], atol=1e-4)
     assert stock.outcome is Outcome.SUCCESS
 
 
 @pytest.mark.parametrize("stock", [False, True])
 def test_control_is_absolute(stock):
-    robot = LIFT.make_robot(100, stock)
+    robot = LIFT.make_robot(TaskOptions(stock=stock))
     robot.reset(0)
     start = robot.observation["hand_position"]
     pose = np.array([*start, *robot.observation["hand_rotation"], -1])
@@ -63,7 +75,7 @@ def test_control_is_absolute(stock):
 
 
 def test_step_returns_the_action_after_limits():
-    robot = LIFT.make_robot(100)
+    robot = LIFT.make_robot()
     robot.reset(0)
     hand = robot.observation["hand_position"]
     sent = robot.step(np.array([9, 9, 9, 0, 0, 0, 0, 0, 0, 9], np.float32))
@@ -72,7 +84,7 @@ def test_step_returns_the_action_after_limits():
 
 
 def test_robots_that_share_a_model_do_not_disturb_each_other():
-    alone, first, second = (CAN.make_robot(250) for _ in range(3))
+    alone, first, second = (CAN.make_robot() for _ in range(3))
     alone.reset(1)
     first.reset(1)
     finish(alone)
@@ -86,12 +98,13 @@ def test_robots_that_share_a_model_do_not_disturb_each_other():
 
 def test_a_seed_gives_the_same_episode_in_another_process_which_loads_no_opengl(capsys):
     exec(FIFTY_STEPS)
-    libraries = "print(open('/proc/self/maps').read())"
+    libraries = "import setfleet; setfleet.check_teacher('pusht', 1); print(open('/proc/self/maps').read())"
     env = {name: value for name, value in os.environ.items() if name not in ("DISPLAY", "MUJOCO_GL")}
     output = subprocess.check_output([sys.executable, "-c", FIFTY_STEPS + libraries], text=True, env=env)
     assert output.startswith(capsys.readouterr().out)
     assert "libmujoco" in output
-    assert not [name for name in ("libGL", "libEGL", "libOSMesa", "libglfw", "libX11") if name in output]
+    assert "pymunk" in output
+    assert not [name for name in ("libGL", "libEGL", "libOSMesa", "libglfw") if name in output]
 
 
 def test_the_6d_encoding_is_the_first_two_columns():

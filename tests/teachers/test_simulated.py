@@ -4,6 +4,8 @@ import numpy as np
 import pytest
 
 from setfleet.settings import TeacherSettings
+from setfleet.tasks.arms.can import CAN
+from setfleet.teachers.mistakes import distort
 from setfleet.teachers.simulated import SimulatedTeacher
 from tests.fakes import SPEC
 
@@ -11,7 +13,9 @@ WANTED, CLOSE, FAR = np.zeros(2), np.array([0.04, 0]), np.array([0.5, 0])
 
 
 def teacher_with(**settings):
-    return SimulatedTeacher(lambda: WANTED, SPEC, TeacherSettings(threshold=0.05, **settings))
+    teacher = SimulatedTeacher(lambda: WANTED, SPEC, TeacherSettings(threshold=0.05, **settings))
+    teacher.reset(0)
+    return teacher
 
 
 def test_it_looks_every_two_steps_and_then_drives_for_the_whole_takeover():
@@ -48,3 +52,40 @@ def test_noise_can_be_recorded_without_being_executed():
     correction = teacher_with(noise=1, execute_noise=False).correct({}, FAR)
     np.testing.assert_array_equal(correction.action, WANTED)
     assert correction.label.any()
+
+
+def test_a_slow_teacher_comes_late_and_vouches_for_nothing_meanwhile():
+    teacher, driving = teacher_with(reaction_steps=3, takeover_steps=2), []
+    for proposed in (FAR, CLOSE, CLOSE, CLOSE, CLOSE):
+        driving.append(teacher.correct({}, proposed) is not None)
+        assert teacher.tolerance == math.inf
+    assert driving == [False, False, False, True, True]
+
+
+def test_a_lapsing_teacher_misses_its_share_of_looks():
+    teacher = teacher_with(lapses=0.25, lapse_steps=1, takeover_steps=1)
+    assert np.mean([teacher.correct({}, FAR) is None for _ in range(2000)]) == pytest.approx(0.25, abs=0.03)
+
+
+def corrections(count, proposed=FAR, **settings):
+    teacher = teacher_with(**settings)
+    return np.array([teacher.correct({}, proposed).action - proposed for _ in range(count)])
+
+
+def test_a_direction_error_keeps_the_size_and_goes_to_either_side():
+    given = corrections(100, direction_error=45)
+    np.testing.assert_allclose(np.abs(given), 0.5 / math.sqrt(2), rtol=1e-5)
+    assert (set(np.sign(given[:, 0])), set(np.sign(given[:, 1]))) == ({-1}, {-1, 1})
+
+
+def test_a_magnitude_error_keeps_the_direction():
+    given = corrections(2000, max_scale=2)
+    assert not given[:, 1].any()
+    np.testing.assert_allclose(np.percentile(-given[:, 0], [0, 50, 100]), [0, 0.5, 1], atol=0.04)
+
+
+def test_a_partial_teacher_corrects_the_worst_part_and_the_gripper():
+    settings, random = TeacherSettings(partial=True), np.random.default_rng(0)
+    wrong = np.array([0.1] * 3 + [0.2] * 6 + [0.01])
+    np.testing.assert_array_equal(distort(wrong, CAN.make_spec(), settings, random), [0] * 3 + [*wrong[3:]])
+    np.testing.assert_allclose(corrections(1, np.array([0.2, 0.5]), partial=True), [[0, -0.5]], atol=1e-7)

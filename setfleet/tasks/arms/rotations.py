@@ -1,4 +1,4 @@
-"""The 6-D rotation encoding: the first two columns of the matrix, one after the other."""
+"""Rotations. The 6-D encoding is the first two columns of the matrix, one after the other."""
 
 import math
 
@@ -33,9 +33,17 @@ def yaw_of(direction: Array) -> float:
     return math.atan2(direction[1], direction[0])
 
 
-def nearest_turn(angle: float, period: float) -> float:
-    """The smallest angle that equals `angle` for a shape that repeats every `period` radians."""
-    return math.remainder(angle, period)
+def from_vector(vector: Array) -> Array:
+    """The matrix of a rotation vector."""
+    from scipy.spatial.transform import Rotation  # too slow to import for a refused command
+
+    return np.asarray(Rotation.from_rotvec(vector).as_matrix())
+
+
+def to_vector(matrix: Array) -> Array:
+    from scipy.spatial.transform import Rotation
+
+    return np.asarray(Rotation.from_matrix(matrix).as_rotvec())
 
 
 def _cross(a: Array, b: Array) -> Array:

@@ -1,0 +1,56 @@
+"""Turns one camera's frames into a few keypoints. No BatchNorm, which a weight average would spoil."""
+
+import torch
+from torch import Tensor, nn
+
+KEYPOINTS = 32
+
+
+def _normalised(channels_in: int, channels_out: int, kernel: int, stride: int) -> nn.Sequential:
+    convolution = nn.Conv2d(channels_in, channels_out, kernel, stride, padding=kernel // 2, bias=False)
+    return nn.Sequential(convolution, nn.GroupNorm(channels_out // 16, channels_out))
+
+
+class _ResidualBlock(nn.Module):
+    def __init__(self, channels_in: int, channels_out: int) -> None:
+        super().__init__()
+        stride = channels_out // channels_in
+        first, second = (
+            _normalised(channels_in, channels_out, 3, stride),
+            _normalised(channels_out, channels_out, 3, 1),
+        )
+        self.body = nn.Sequential(first, nn.ReLU(), second)
+        self.shortcut = _normalised(channels_in, channels_out, 1, stride) if stride > 1 else nn.Identity()
+
+    def forward(self, maps: Tensor) -> Tensor:
+        return torch.relu(self.body(maps) + self.shortcut(maps))
+
+
+class SpatialSoftmax(nn.Module):
+    """(B, C, H, W) -> (B, 2 * KEYPOINTS): where each of a few learned features is, in [-1, 1]."""
+
+    def __init__(self, channels: int) -> None:
+        super().__init__()
+        self.heat = nn.Conv2d(channels, KEYPOINTS, kernel_size=1)
+
+    def forward(self, maps: Tensor) -> Tensor:
+        axes = (torch.linspace(-1, 1, size, device=maps.device) for size in maps.shape[2:])
+        places = self.heat(maps).flatten(2).softmax(dim=2) @ torch.cartesian_prod(*axes)
+        return torch.flatten(places, 1)
+
+
+def resnet18() -> nn.Module:
+    """ResNet-18 (He et al., 2016) with GroupNorm, as Diffusion Policy uses it."""
+    widths = (64, 64, 64, 128, 128, 256, 256, 512, 512)
+    stem = (_normalised(3, 64, 7, 2), nn.ReLU(), nn.MaxPool2d(3, 2, padding=1))
+    return nn.Sequential(*stem, *map(_ResidualBlock, widths, widths[1:]), SpatialSoftmax(512))
+
+
+def small_encoder() -> nn.Module:
+    """About a hundredth of ResNet-18's arithmetic, and a finer grid for the keypoints."""
+    patches = nn.Conv2d(3, 16, kernel_size=4, stride=4)
+    layers = (nn.ReLU(), _normalised(16, 32, 3, 2), nn.ReLU(), _normalised(32, 32, 3, 1), nn.ReLU())
+    softmax = SpatialSoftmax(32)
+    with torch.no_grad():
+        softmax.heat.weight *= 4  # sharp enough from the start for keypoints to follow something
+    return nn.Sequential(patches, *layers, softmax)

@@ -1,0 +1,86 @@
+"""Everything that can be refused before a run starts."""
+
+from dataclasses import dataclass, replace
+
+from setfleet.core import plugins
+from setfleet.core.errors import InputError, unknown_name
+from setfleet.core.spec import TaskSpec
+from setfleet.policy.bundle import Bundle
+from setfleet.replay.log import LogReader
+from setfleet.settings import CameraSettings
+from setfleet.system import config as configs
+from setfleet.system.cluster import require_reachable
+from setfleet.system.components import choose_table
+from setfleet.system.config import RunConfig
+from setfleet.system.run_folder import RunFolder
+from setfleet.system.runs import read_bundle, read_mentor
+from setfleet.tasks.catalogue import BUILT_IN, task_spec
+from setfleet.tasks.opengl import choose_backend
+from setfleet.tasks.pusht.task import PUSHT
+
+_SMALLEST_CROP = 16  # pixels
+
+
+@dataclass(frozen=True)
+class RunPlan:
+    config: RunConfig
+    spec: TaskSpec
+    mentor: Bundle | None = None  # the trained policy that teaches, if one does
+
+
+def plan_new_run(given: configs.Layer) -> RunPlan:
+    config = configs.resolve(given)
+    source = read_bundle(config.init) if config.init else None
+    inherited = {"policy": source.settings.model_dump()} if source else {}
+    if source and source.spec.name == config.task in BUILT_IN:
+        given = configs.merged(
+            {"control": source.spec.control, "obs": "image" if source.spec.images else None}, given
+        )
+    spec = task_spec(config.task, configs.resolve(given).task_options, source.spec if source else None)
+    config = configs.resolve(configs.merged(given, {"obs": "image" if spec.images else None}), inherited)
+    if source:
+        spec.require_same(source.spec, str(config.init))
+        for key, (theirs, ours) in configs.differences(source.settings, config.policy):
+            raise InputError(f"policy.{key} is {ours!r}, but the weights of {config.init} have {theirs!r}")
+    _check(config, spec)
+    return RunPlan(config, spec, _find_mentor(config, spec))
+
+
+def plan_resumed_run(folder: RunFolder, given: configs.Layer) -> RunPlan:
+    config = configs.resolve_resumed(configs.read_toml(folder.config), given)
+    spec = task_spec(
+        config.task, config.task_options, LogReader(folder.log).spec if folder.log.exists() else None
+    )
+    _check(config, spec)
+    return RunPlan(config, spec, read_mentor(folder) or _find_mentor(config, spec))
+
+
+def _check(config: RunConfig, spec: TaskSpec) -> None:
+    choose_table(config)
+    for kind, name in (("method", config.method), ("teacher", config.teacher.name)):
+        if plugins.is_reference(name) and not callable(plugins.load(kind, name)):
+            raise InputError(f"{kind} {name!r} must be a function or a class")
+    if config.camera != CameraSettings() and not spec.images:
+        raise InputError("[camera] settings need a task with images; add --obs image")
+    for key, size in spec.images.items():
+        if min(size) - config.policy.crop < _SMALLEST_CROP:
+            raise InputError(
+                f"image {key!r}, less policy.crop, must be at least {_SMALLEST_CROP} pixels each way"
+            )
+    if config.address:
+        require_reachable(config.address)
+    elif spec.images and config.task in BUILT_IN.keys() - {PUSHT.name}:
+        choose_backend()
+
+
+def _find_mentor(config: RunConfig, spec: TaskSpec) -> Bundle | None:
+    name = config.teacher.name
+    if name == "scripted" or plugins.is_reference(name):
+        return None
+    if not RunFolder(name).path.exists():
+        raise InputError(unknown_name("teacher", name, ["scripted", "module:attribute", "a run folder"]))
+    mentor = read_bundle(name)
+    # The robots report their state even when the pupil sees only cameras, so a teacher may use either.
+    needs = replace(config.task_options, obs=config.obs if mentor.spec.images else "state")
+    task_spec(config.task, needs, mentor.spec).require_same(mentor.spec, f"the teacher {name}")
+    return mentor

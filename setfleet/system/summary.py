@@ -1,0 +1,73 @@
+"""Writes `summary.json`, which is all that the outside sees of a run in progress."""
+
+import time
+
+from setfleet.core.errors import FormatError
+from setfleet.system.context import RunContext
+from setfleet.system.evaluation import Evaluation
+from setfleet.system.fleet import Fleet
+from setfleet.system.learning import Learning
+from setfleet.system.run_folder import Summary, read_json, write_json
+from setfleet.system.saving import Saving
+
+# These take a while to be known again after a resume, so their last values stand until then.
+_CARRIED_OVER: Summary = {
+    "windows": 0,
+    "success": None,
+    "interval": None,
+    "scores": {},
+    "evaluated_episodes": 0,
+    "evaluated_version": None,
+}
+
+
+class Summariser:
+    def __init__(
+        self, run: RunContext, learning: Learning, fleet: Fleet, evaluation: Evaluation, saving: Saving
+    ) -> None:
+        self._run, self._learning, self._fleet = run, learning, fleet
+        self._evaluation, self._saving = evaluation, saving
+        try:
+            earlier = read_json(run.folder.summary, default={})
+        except FormatError:
+            earlier = {}  # it is not synced while a run goes on, so a power cut can empty it
+        self._known = {key: earlier.get(key, default) for key, default in _CARRIED_OVER.items()}
+
+    def write(self, state: str, effort: dict[str, float], durable: bool) -> Summary:
+        run, learning, passed = self._run, self._learning, self._evaluation.passed
+        bundle = passed.bundle if passed else run.broadcast.bundle
+        self._known["windows"] = max(self._known["windows"], learning.replay.windows)
+        if trial := self._evaluation.latest:
+            score = trial.score
+            self._known |= {key: score[key] for key in ("success", "interval", "scores")}
+            self._known |= {
+                "evaluated_episodes": score["episodes"],
+                "evaluated_version": trial.bundle.version,
+            }
+        summary = {
+            "run": str(run.folder.path),
+            "task": run.config.task,
+            "state": state,
+            "engine": run.supervisor.layout.name,
+            "replay": run.table,
+            "robots": self._fleet.robots,
+            **effort,
+            "aborted_episodes": run.log.ledger.totals.aborted_episodes,
+            "takeover_share": self._fleet.takeover_share,
+            **self._known,
+            "updates": learning.position.updates,
+            "skipped_updates": learning.skipped,
+            "checkpoint_updates": self._saving.saved_updates,
+            "backlog": learning.backlog,
+            "loss": learning.loss,
+            "inside_share": learning.inside_share,
+            "weight_version": bundle.version if bundle else 0,
+            "weight_updates": bundle.updates if bundle else 0,
+            "weight_age": round(time.monotonic() - run.broadcast.published_at, 2) if bundle else None,
+            "correction_to_effect_p95": run.effects.p95(),
+            "logged": {str(robot): list(cursor) for robot, cursor in run.log.ledger.cursors.items()},
+            "cannot_write": sorted(run.journal.failing),
+            "workers": run.supervisor.describe(),
+        }
+        run.journal.attempt("the summary", lambda: write_json(run.folder.summary, summary, durable))
+        return summary

@@ -1,0 +1,82 @@
+"""`setfleet.evaluate`: a finished policy's success, and a film of it."""
+
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+from setfleet.core.arrays import Array
+from setfleet.core.errors import InputError, RunError, unknown_name
+from setfleet.core.seeds import Stream, derive_seed
+from setfleet.policy.bundle import Bundle
+from setfleet.system.components import build_evaluator, build_taught_robot
+from setfleet.system.config import RunConfig, merged, read_toml, resolve
+from setfleet.system.journal import logger
+from setfleet.system.run_folder import PathLike, RunFolder
+from setfleet.system.runs import read_bundle, read_mentor
+from setfleet.system.scoring import score
+from setfleet.tasks.catalogue import task_spec
+
+MAX_EPISODES = 1_000_000
+_FILMED_EPISODES = 3
+
+
+def unseen_seeds(episodes: int, seed: int) -> list[int]:
+    """Seeds that no run uses for training or for stopping."""
+    if not 1 <= episodes <= MAX_EPISODES or seed < 0:
+        raise InputError(f"episodes must be from 1 to {MAX_EPISODES}, and the seed cannot be negative")
+    return [derive_seed(Stream.TESTING, seed, episode) for episode in range(episodes)]
+
+
+def evaluate(
+    run: PathLike,
+    episodes: int = 100,
+    seed: int = 0,
+    stock: bool = False,
+    video: PathLike | None = None,
+    video_teacher: bool = False,
+    camera: Mapping[str, float] | None = None,
+) -> dict[str, Any]:
+    """Unassisted success. `camera` overrides the run's `[camera]` settings.
+
+    `video` films the first three episodes. With `video_teacher`, the teacher may step in there; the
+    success reported is still unassisted.
+    """
+    seeds, folder = unseen_seeds(episodes, seed), RunFolder(run)
+    folder.require_run()
+    bundle, config = read_bundle(run), resolve(merged(read_toml(folder.config), {"camera": camera}))
+    task_spec(config.task, config.task_options, bundle.spec).require_same(bundle.spec, str(folder.policy))
+    if camera and not bundle.spec.images:
+        raise InputError(f"the policy of {folder.path} has no cameras to perturb")
+    if video_teacher and not video:
+        raise InputError("--video-teacher needs --video")
+    if video:
+        _film(Path(video).expanduser(), config, bundle, read_mentor(folder), seeds, video_teacher)
+    results = build_evaluator(config, bundle.spec, stock).evaluate(bundle, seeds)
+    assert results
+    problems = [result.problem for result in results if result.problem]
+    if len(problems) == episodes:
+        raise RunError(f"every episode raised an error: {problems[0]}")
+    if problems:
+        logger.warning(f"{len(problems)} episodes count as failed because of errors, such as: {problems[0]}")
+    return {**score(results), "weight_version": bundle.version, "stock": stock}
+
+
+def _film(
+    path: Path, config: RunConfig, bundle: Bundle, mentor: Bundle | None, seeds: list[int], taught: bool
+) -> None:
+    from setfleet.actors.episode import Episode
+    from setfleet.actors.film import CODECS, episode_frames, write_film
+    from setfleet.policy.planner import Planner
+
+    if path.suffix.lower() not in CODECS:
+        raise InputError(unknown_name("film type", path.suffix, CODECS))
+    if not path.parent.is_dir():
+        raise InputError(f"cannot write {path}: its folder does not exist")
+    planner, (robot, teacher) = Planner(bundle), build_taught_robot(config, bundle.spec, mentor, filmed=True)
+
+    def frames() -> Iterator[Array]:
+        for number, seed in enumerate(seeds[:_FILMED_EPISODES], start=1):
+            episode = Episode(robot, planner, seed, teacher if taught else None, config.teacher)
+            yield from episode_frames(robot, planner, episode, number)
+
+    write_film(path, frames(), bundle.spec.rate_hz or 20.0)

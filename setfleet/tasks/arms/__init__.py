@@ -1,0 +1,1 @@
+"""The robosuite tasks: one or two Panda arms and an object."""

@@ -1,0 +1,87 @@
+import json
+import sys
+import types
+from dataclasses import replace
+
+import gymnasium
+import numpy as np
+import pytest
+
+import setfleet
+from examples import reach
+from setfleet.system import doctor
+from tests.processes import setfleet as command
+
+
+class Unbounded(reach.Reach):
+    def __init__(self):
+        super().__init__()
+        self.action_space = gymnasium.spaces.Box(-np.inf, np.inf, (2,))
+
+
+class WrongShape(reach.Reach):
+    def __init__(self):
+        super().__init__()
+        self.observation_space["goal"] = gymnasium.spaces.Box(-1, 1, (3,))
+
+
+class TightBounds(reach.Reach):
+    def __init__(self):
+        super().__init__()
+        self.observation_space["goal"] = gymnasium.spaces.Box(-0.01, 0.01, (2,))
+
+
+class Unseeded(reach.Reach):
+    def reset(self, *, seed=None, options=None):
+        return super().reset()
+
+
+class AlwaysTheSame(reach.Reach):
+    def reset(self, *, seed=None, options=None):
+        return super().reset(seed=0)
+
+
+class Reusing(reach.Reach):
+    def step(self, action):
+        self.point += action
+        return {"point": self.point, "goal": self.goal}, 0.0, False, False, {"is_success": False}
+
+
+@pytest.mark.parametrize(
+    ("changes", "problem"),
+    [
+        ({"env": Unbounded}, "finite bounds"),
+        ({"env": WrongShape}, "has shape (2,), not (3,)"),
+        ({"env": TightBounds}, "far outside its bounds"),
+        ({"env": Unseeded}, "two episodes from one seed differ"),
+        ({"env": AlwaysTheSame}, "every seed gives the same episode"),
+        ({"env": Reusing}, "'point' is reused"),
+        ({"expert": lambda observation, env: [0, 0, 0]}, "not 2 finite numbers"),
+        ({"success": lambda info: info["won"]}, "KeyError: 'won'"),
+        ({"keys": ["piont"]}, "did you mean 'point'?"),
+        ({"anchors": {"point": 1}}, "but an action has 2"),
+    ],
+)
+def test_check_task_names_the_one_thing_that_is_wrong(monkeypatch, changes, problem):
+    monkeypatch.setitem(sys.modules, "mylab", types.SimpleNamespace(task=replace(reach.task(), **changes)))
+    [found] = setfleet.check_task("mylab:task")["problems"]
+    assert problem in found
+
+
+def test_the_commands_on_the_example_from_its_own_folder():
+    assert command("check", "task", "reach:task", cwd="examples").returncode == 0
+    assert command("check", "task", "tests.toys:broken_expert").returncode == 1
+    result = json.loads(command("check", "teacher", "reach:task", "--json", cwd="examples").stdout)
+    assert (result["success"], result["episodes"], result["interval"]) == (1, 100, [0.963, 1])
+
+
+def test_the_doctor_names_a_missing_package_and_its_fix(tmp_path, monkeypatch):
+    (tmp_path / "av.py").write_text("raise ModuleNotFoundError(\"No module named 'av'\")")
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path))
+    monkeypatch.setattr(
+        doctor, "_PROBES", [probe for probe in doctor._PROBES if probe.name in ("Push-T", "video")]
+    )
+    result = setfleet.doctor()
+    working, missing = result["checks"]
+    assert (result["ok"], working["ok"], missing["ok"]) == (True, True, False)
+    assert ("'av'" in missing["problem"], missing["fix"]) == (True, "pip install av pillow")
