@@ -53,7 +53,8 @@ class PolicySettings(Section):
     @model_validator(mode="after")
     def _fits_together(self) -> Self:
         if self.past_actions + self.execute_steps > self.horizon:
-            raise ValueError("execute_steps plus past_actions cannot exceed horizon")
+            most = self.horizon - self.past_actions
+            raise ValueError(f"execute_steps is {self.execute_steps}, but horizon leaves room for {most}")
         if self.image_history > self.history:
             raise ValueError("image_history cannot exceed history")
         if self.inference_steps > self.diffusion_steps:

@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from setfleet.actors.episode import Episode, plan_together
-from setfleet.actors.messages import ActorReport, Bookmark
+from setfleet.actors.episode import Episode, discard, plan_together
+from setfleet.actors.messages import ActorReport, Bookmark, Problem
 from setfleet.core.arrays import Rows
 from setfleet.core.errors import FormatError, RunError, describe
 from setfleet.core.outbox import Outbox
@@ -54,7 +54,7 @@ class Actor:
         self._bookmarks: dict[int, Bookmark] = {}
         self._planner: Planner | None = None
         self._first_plans: dict[int, float] = {}
-        self._problems: list[str] = []
+        self._problems: list[Problem] = []
 
     def run(self, logged: dict[int, Cursor], bundle: Bundle, ticks: int) -> ActorReport:
         """Steps every robot up to `ticks` times, stopping early when an episode ends.
@@ -103,7 +103,7 @@ class Actor:
                 self._planner.swap(bundle)
                 self._first_plans = {}
             except FormatError as error:
-                self._problems.append(f"refused new weights: {error}")
+                self._problems.append(Problem.of(error, "refused new weights: "))
         return self._planner
 
     def _open(self, number: int, logged: Cursor, planner: Planner) -> _Station:
@@ -154,6 +154,7 @@ class Actor:
             if station.aborts_in_a_row >= MAX_ABORTS_IN_A_ROW:
                 cause = f"{MAX_ABORTS_IN_A_ROW} episodes in a row were aborted; {where}: {describe(error)}"
                 raise RunError(cause) from error
-            self._problems.append(f"aborted {where}: {describe(error)}")
+            self._problems.append(Problem.of(error, f"aborted {where}: "))
             station.post(Outcome.ABORTED, self._dtype)
+            discard(station.robot)
             station.robot, station.teacher = self._make_pair()

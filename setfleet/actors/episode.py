@@ -3,6 +3,7 @@
 import math
 import time
 from collections.abc import Iterable
+from contextlib import suppress
 
 import numpy as np
 
@@ -96,3 +97,9 @@ def plan_together(planner: Planner, episodes: Iterable[Episode]) -> list[Episode
     for episode, plan in zip(due, plans, strict=True):
         episode.takeover.offer(plan)
     return due
+
+
+def discard(robot: Robot) -> None:
+    """Frees what a robot that has raised still holds, as far as it lets us."""
+    with suppress(Exception):
+        getattr(robot, "close", lambda: None)()

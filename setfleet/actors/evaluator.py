@@ -3,9 +3,8 @@
 import time
 from collections.abc import Callable
 
-from setfleet.actors.episode import Episode, plan_together
-from setfleet.actors.messages import Result
-from setfleet.core.errors import describe
+from setfleet.actors.episode import Episode, discard, plan_together
+from setfleet.actors.messages import Problem, Result
 from setfleet.core.protocols import SimulatedRobot
 from setfleet.core.records import Outcome
 from setfleet.policy.bundle import Bundle
@@ -47,11 +46,11 @@ class Evaluator:
         return [self._results[place] for place in range(len(seeds))]
 
     def _begin(self, place: int, planner: Planner, seed: int) -> None:
-        robot = self._idle.pop() if self._idle else self._make_robot()
         try:
+            robot = self._idle.pop() if self._idle else self._make_robot()
             self._running[place] = robot, Episode(robot, planner, seed)
         except Exception as error:
-            self._results[place] = Result(success=False, scores={}, problem=describe(error))
+            self._results[place] = Result(success=False, scores={}, problem=Problem.of(error))
 
     def _tick(self, place: int) -> None:
         """An episode whose robot raises counts as a failure, and that robot is not used again."""
@@ -59,7 +58,8 @@ class Evaluator:
         try:
             episode.tick()
         except Exception as error:
-            self._results[place] = Result(success=False, scores={}, problem=describe(error))
+            self._results[place] = Result(success=False, scores={}, problem=Problem.of(error))
+            discard(robot)
         else:
             if episode.outcome is Outcome.RUNNING:
                 return

@@ -1,8 +1,9 @@
 """Films episodes, with a banner that says who is driving."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from fractions import Fraction
 from pathlib import Path
+from typing import TypeVar
 
 import av
 import numpy as np
@@ -15,25 +16,44 @@ from setfleet.core.protocols import SimulatedRobot
 from setfleet.core.records import Mode, Outcome
 from setfleet.policy.planner import Planner
 
+T = TypeVar("T")
 CODECS = {".mp4": "libx264", ".webm": "libvpx-vp9"}
 BANNERS = {
     Mode.AUTONOMOUS: ("policy", (25, 95, 190)),
     Mode.TAKEOVER: ("teacher", (215, 90, 0)),
     Mode.HOLD: ("holding", (100, 100, 100)),
 }
-_ENDINGS = {Outcome.SUCCESS: ("success", (20, 125, 60)), Outcome.FAILURE: ("failure", (170, 30, 30))}
+_ENDINGS = {
+    Outcome.SUCCESS: ("success", (20, 125, 60)),
+    Outcome.FAILURE: ("failure", (170, 30, 30)),
+    Outcome.ABORTED: ("error", (0, 0, 0)),
+}
 _PICTURE, _BANNER_HEIGHT = (384, 384), 32
 _ENDING_FRAMES = 10
 
 
-def episode_frames(robot: SimulatedRobot, planner: Planner, episode: Episode, number: int) -> Iterator[Array]:
-    while episode.outcome is Outcome.RUNNING:
+def episode_frames(
+    robot: SimulatedRobot, planner: Planner, begin: Callable[[], Episode], number: int
+) -> Iterator[Array]:
+    picture, outcome = np.zeros((*_PICTURE, 3), np.uint8), Outcome.ABORTED
+    if episode := _unless_it_raises(begin):
         picture = robot.render()
-        plan_together(planner, [episode])
-        episode.tick()
-        caption = f"episode {number}, step {episode.takeover.step}"
-        yield _framed(picture, *BANNERS[episode.takeover.mode], caption)
-    yield from [_framed(robot.render(), *_ENDINGS[episode.outcome], f"episode {number}")] * _ENDING_FRAMES
+        while episode.outcome is Outcome.RUNNING:
+            plan_together(planner, [episode])
+            if _unless_it_raises(episode.tick) is not None:
+                caption = f"episode {number}, step {episode.takeover.step}"
+                yield _framed(picture, *BANNERS[episode.takeover.mode], caption)
+                picture = robot.render()
+        outcome = episode.outcome
+    yield from [_framed(picture, *_ENDINGS[outcome], f"episode {number}")] * _ENDING_FRAMES
+
+
+def _unless_it_raises(act: Callable[[], T]) -> T | None:
+    """The evaluation that follows the film reports such errors."""
+    try:
+        return act()
+    except Exception:
+        return None
 
 
 def write_film(path: Path, frames: Iterator[Array], rate_hz: float) -> None:

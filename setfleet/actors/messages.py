@@ -1,9 +1,22 @@
 """What actors and evaluators report. Handling these needs no torch."""
 
+import traceback
 from dataclasses import dataclass
+from typing import Self
 
 from setfleet.core.arrays import Array
+from setfleet.core.errors import describe
 from setfleet.core.records import Cursor, Plan, Segment
+
+
+@dataclass(frozen=True)
+class Problem:
+    summary: str
+    details: str
+
+    @classmethod
+    def of(cls, error: BaseException, context: str = "") -> Self:
+        return cls(context + describe(error), "".join(traceback.format_exception(error)))
 
 
 @dataclass(frozen=True)
@@ -11,7 +24,7 @@ class ActorReport:
     segments: list[Segment]  # every one that is not yet acknowledged
     weight_version: int
     first_plans: dict[int, float]  # by robot: its time when it first planned with that version
-    problems: list[str]
+    problems: list[Problem]
 
 
 @dataclass(frozen=True)
@@ -20,7 +33,7 @@ class Result:
 
     success: bool
     scores: dict[str, float]
-    problem: str | None = None  # what the robot raised, if it did
+    problem: Problem | None = None  # what the robot raised, if it did
 
 
 @dataclass(frozen=True)

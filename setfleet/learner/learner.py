@@ -151,7 +151,10 @@ class Learner:
         centre, radius = (policy.tensor(windows[key].repeat(copies, axis=0)) for key in ("centre", "radius"))
         sets = DesiredSets(centre, radius[..., None])
         loss = self._loss_function(policy, condition, sets, self._generator, self._draw_targets)
-        return loss if isinstance(loss, Loss) else Loss(loss)
+        loss = loss if isinstance(loss, Loss) else Loss(loss)
+        if not isinstance(loss.value, torch.Tensor) or loss.value.ndim or not loss.value.requires_grad:
+            raise RunError("the loss must be a scalar tensor that depends on the policy's weights")
+        return loss
 
     def _draw_targets(self, condition: Condition, sets: DesiredSets, generator: torch.Generator) -> Targets:
         time = self._settings.target_time

@@ -4,13 +4,13 @@ from typing import Any
 
 import numpy as np
 
-from setfleet.actors.messages import Result
+from setfleet.actors.messages import Problem, Result
 from setfleet.core.errors import InputError, describe
 from setfleet.core.protocols import SimulatedRobot
 from setfleet.core.records import Outcome
 from setfleet.core.spec import TaskSpec
 from setfleet.system.config import resolve
-from setfleet.system.scoring import score
+from setfleet.system.scoring import score_despite_errors
 from setfleet.system.testing import unseen_seeds
 from setfleet.tasks.catalogue import find_task, task_spec
 
@@ -29,6 +29,8 @@ def check_task(
         for finder in (*(episode_problems(robot, spec, seed) for seed in seeds), seed_problems(robot)):
             for problem in finder:
                 problems[problem] = None
+        if not problems and not any(_expert_episode(robot, spec, seed, 0).success for seed in seeds):
+            problems[f"the expert succeeded in none of {episodes} episodes"] = None
     except Exception as error:
         problems[describe(error)] = None
     return {"task": task, "ok": not problems, "problems": list(problems)}
@@ -42,17 +44,20 @@ def check_teacher(
         raise InputError("random_steps cannot be negative")
     options, seeds = resolve({"task": task, "control": control}).task_options, unseen_seeds(episodes, seed)
     spec, robot = task_spec(task, options), find_task(task).make_robot(options)
-    try:
-        return score([_expert_episode(robot, spec, episode_seed, random_steps) for episode_seed in seeds])
-    except Exception as error:
-        raise InputError(f"task {task!r} does not run: {describe(error)}") from error
+    results = [_expert_episode(robot, spec, episode_seed, random_steps) for episode_seed in seeds]
+    return score_despite_errors(results)
 
 
 def _expert_episode(robot: SimulatedRobot, spec: TaskSpec, seed: int, random_steps: int) -> Result:
-    robot.reset(seed)
     random, steps = np.random.default_rng([seed, 3]), 0
-    while robot.outcome is Outcome.RUNNING:
-        flailing = steps < random_steps
-        robot.step(random.uniform(spec.action.low, spec.action.high) if flailing else robot.expert_action())
-        steps += 1
+    try:
+        robot.reset(seed)
+        while robot.outcome is Outcome.RUNNING:
+            flailing = steps < random_steps
+            robot.step(
+                random.uniform(spec.action.low, spec.action.high) if flailing else robot.expert_action()
+            )
+            steps += 1
+    except Exception as error:
+        return Result(success=False, scores={}, problem=Problem.of(error))
     return Result(robot.outcome is Outcome.SUCCESS, {**robot.scores, "steps": steps})

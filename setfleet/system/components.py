@@ -98,7 +98,7 @@ def build_taught_robot(
 
         teacher = TrainedTeacher(Planner(mentor), spec, config.teacher)
     elif plugins.is_reference(name):
-        teacher = CustomTeacher(name, plugins.load("teacher", name)(robot, spec))
+        teacher = CustomTeacher(name, robot, spec)
     else:
         teacher = SimulatedTeacher(robot.expert_action, spec, config.teacher)
     return _seen_through_cameras(robot, config, spec), teacher

@@ -162,7 +162,7 @@ class Coordinator:
             run.journal.warn(f"the run was already at its limit; raise --{reason.replace('_', '-')} to go on")
         elif reason in _EVALUATED_AT_THE_END:
             self._evaluation.begin_final()
-            while self._evaluation.busy and not self._interrupted():
+            while self._evaluation.busy and not (self._interrupted() or self._stop_requested):
                 self._evaluation.dispatch()
                 self._collect()
 

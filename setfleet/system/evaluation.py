@@ -92,7 +92,7 @@ class Evaluation:
     def _scored(self, trial: Trial, results: list[Result] | None) -> None:
         journal = self._run.journal
         for problem in {result.problem for result in results or [] if result.problem}:
-            journal.warn(f"an evaluation episode counts as failed: {problem}")
+            journal.warn(f"an evaluation episode counts as failed: {problem.summary}", problem.details)
         trial.results += results or []
         if trial is not self._trial or len(trial.results) < self._episodes_wanted(trial):
             return

@@ -88,4 +88,4 @@ class Fleet:
         self.flush()
         self._run.effects.planned(report.weight_version, report.first_plans)
         for problem in report.problems:
-            self._run.journal.warn(problem)
+            self._run.journal.warn(problem.summary, problem.details)

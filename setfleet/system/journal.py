@@ -3,7 +3,6 @@
 import csv
 import io
 import logging
-import traceback
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from datetime import datetime
@@ -18,17 +17,19 @@ class Journal:
     def __init__(self, folder: RunFolder) -> None:
         self._folder = folder
         self.failing: set[str] = set()
+        self._last_details = ""
 
     def note(self, message: str) -> None:
         logger.info(message)
         self.record(message)
 
-    def warn(self, message: str, error: BaseException | None = None) -> None:
+    def warn(self, message: str, details: str = "") -> None:
         logger.warning(message)
-        self.record(message, error)
+        self.record(message, details)
 
-    def record(self, message: str, error: BaseException | None = None) -> None:
-        details = "".join(traceback.format_exception(error)) if error else ""
+    def record(self, message: str, details: str = "") -> None:
+        """`details`, such as a traceback, are left out if they are those of the entry before."""
+        details, self._last_details = "" if details == self._last_details else details, details
         with suppress(OSError), self._folder.events.open("a", encoding="utf-8") as file:
             file.write(f"{datetime.now().astimezone().isoformat(timespec='seconds')} {message}\n{details}")
 

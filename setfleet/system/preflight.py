@@ -18,6 +18,7 @@ from setfleet.tasks.catalogue import BUILT_IN, task_spec
 from setfleet.tasks.opengl import choose_backend
 from setfleet.tasks.pusht.task import PUSHT
 
+_FOR_ANY_TEACHER = ("name", "shadow_steps", "replan_when_watched")
 _SMALLEST_CROP = 16  # pixels
 
 
@@ -32,12 +33,15 @@ def plan_new_run(given: configs.Layer) -> RunPlan:
     config = configs.resolve(given)
     source = read_bundle(config.init) if config.init else None
     inherited = {"policy": source.settings.model_dump()} if source else {}
-    if source and source.spec.name == config.task in BUILT_IN:
-        given = configs.merged(
-            {"control": source.spec.control, "obs": "image" if source.spec.images else None}, given
-        )
+    if source and source.spec.name == config.task:
+        control = source.spec.control if config.task in BUILT_IN else None
+        given = configs.merged({"control": control, "obs": "image" if source.spec.images else "state"}, given)
     spec = task_spec(config.task, configs.resolve(given).task_options, source.spec if source else None)
-    config = configs.resolve(configs.merged(given, {"obs": "image" if spec.images else None}), inherited)
+    chosen = {
+        "obs": "image" if spec.images else None,
+        "control": None if spec.control == "unspecified" else spec.control,
+    }
+    config = configs.resolve(configs.merged(given, chosen), inherited)
     if source:
         spec.require_same(source.spec, str(config.init))
         for key, (theirs, ours) in configs.differences(source.settings, config.policy):
@@ -60,6 +64,13 @@ def _check(config: RunConfig, spec: TaskSpec) -> None:
     for kind, name in (("method", config.method), ("teacher", config.teacher.name)):
         if plugins.is_reference(name) and not callable(plugins.load(kind, name)):
             raise InputError(f"{kind} {name!r} must be a function or a class")
+    if plugins.is_reference(config.teacher.name):
+        preset = configs.resolve({key: getattr(config, key) for key in ("task", "preset", "obs", "control")})
+        for key, _ in configs.differences(preset.teacher, config.teacher):
+            if key not in _FOR_ANY_TEACHER:
+                raise InputError(
+                    f"teacher.{key} would have no effect on your own teacher, {config.teacher.name}"
+                )
     if config.camera != CameraSettings() and not spec.images:
         raise InputError("[camera] settings need a task with images; add --obs image")
     for key, size in spec.images.items():

@@ -3,7 +3,7 @@
 import time
 from typing import TYPE_CHECKING, Any
 
-from setfleet.core.errors import InputError
+from setfleet.core.errors import InputError, RunError
 from setfleet.policy.bundle import Bundle
 from setfleet.replay.log import LogReader
 from setfleet.system.config import MAX_ROBOTS
@@ -69,7 +69,14 @@ def stop(run: PathLike) -> dict[str, Any]:
     """Asks a running run to save and end, waits for that, and returns its summary."""
     folder = _running(run)
     while folder.is_running():
-        folder.stop_request.touch()
+        try:
+            folder.stop_request.touch()
+        except OSError as error:
+            raise RunError(
+                f"cannot write to {folder.path}: {error.strerror}; press Ctrl-C in the run"
+            ) from error
+        if blocked := read_json(folder.summary, default={}).get("cannot_write"):
+            raise RunError(f"the run cannot write {blocked[0]}; it will end once it can, or on Ctrl-C")
         time.sleep(_POLL_SECONDS)
     folder.stop_request.unlink(missing_ok=True)
     return status(run)

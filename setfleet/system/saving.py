@@ -55,7 +55,9 @@ class Saving:
             checkpoint = self._complete(replace(state, bundle=bundle))
             self._store.save(replace(checkpoint, bookmarks=self.bookmarks))
             self.write_policy(bundle)
-            if not self._run.broadcast.bundle:  # robots start only from weights that are on disk
+            # Robots start only from weights that are on disk, and a run ends with the ones that it saved.
+            published = self._run.broadcast.bundle
+            if not published or bundle.updates > published.updates:
                 self._run.broadcast.publish(bundle)
 
         self._due = time.monotonic() + _RETRY_SECONDS

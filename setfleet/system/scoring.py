@@ -6,6 +6,8 @@ from statistics import fmean
 from typing import Any
 
 from setfleet.actors.messages import Result
+from setfleet.core.errors import RunError
+from setfleet.system.journal import logger
 
 _Z = 1.959964  # 95% of a normal distribution lies within this many standard deviations
 
@@ -26,3 +28,13 @@ def score(results: Sequence[Result]) -> dict[str, Any]:
         "interval": list(wilson_interval(successes, len(results))),
         "scores": {name: round(fmean(r.scores.get(name, 0.0) for r in results), 4) for name in sorted(names)},
     }
+
+
+def score_despite_errors(results: Sequence[Result]) -> dict[str, Any]:
+    """Episodes that raised count as failed, and are reported. If all did, there is no score."""
+    problems = [result.problem.summary for result in results if result.problem]
+    if len(problems) == len(results):
+        raise RunError(f"every episode raised an error: {problems[0]}")
+    if problems:
+        logger.warning(f"{len(problems)} episodes count as failed because of errors, such as: {problems[0]}")
+    return score(results)

@@ -1,6 +1,7 @@
 """Keeps workers alive: one call in flight for each, a deadline on every call, and a budget of restarts."""
 
 import time
+import traceback
 from collections.abc import Callable
 from concurrent.futures import FIRST_COMPLETED, Future, wait
 from dataclasses import dataclass, field
@@ -42,7 +43,7 @@ class Supervisor:
         self,
         layout: Layout,
         settings: RecoverySettings,
-        notify: Callable[[str, BaseException | None], None],
+        notify: Callable[[str, str], None],
         clock: Callable[[], float] = time.monotonic,
     ) -> None:
         self.layout = layout
@@ -137,5 +138,8 @@ class Supervisor:
                 f"{name} failed and has used up its {worker.restarts} restarts: {cause}"
             ) from error
         worker.restarts += 1
-        self._notify(f"{name} is down and is restarted: {cause}", error)
+        self._notify(
+            f"{name} is down and is restarted: {cause}",
+            "".join(traceback.format_exception(error)) if error else "",
+        )
         self._start(name)

@@ -1,19 +1,19 @@
 """`setfleet.evaluate`: a finished policy's success, and a film of it."""
 
 from collections.abc import Iterator, Mapping
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from setfleet.core.arrays import Array
-from setfleet.core.errors import InputError, RunError, unknown_name
+from setfleet.core.errors import InputError, unknown_name
 from setfleet.core.seeds import Stream, derive_seed
 from setfleet.policy.bundle import Bundle
 from setfleet.system.components import build_evaluator, build_taught_robot
 from setfleet.system.config import RunConfig, merged, read_toml, resolve
-from setfleet.system.journal import logger
 from setfleet.system.run_folder import PathLike, RunFolder
 from setfleet.system.runs import read_bundle, read_mentor
-from setfleet.system.scoring import score
+from setfleet.system.scoring import score_despite_errors
 from setfleet.tasks.catalogue import task_spec
 
 MAX_EPISODES = 1_000_000
@@ -53,12 +53,7 @@ def evaluate(
         _film(Path(video).expanduser(), config, bundle, read_mentor(folder), seeds, video_teacher)
     results = build_evaluator(config, bundle.spec, stock).evaluate(bundle, seeds)
     assert results
-    problems = [result.problem for result in results if result.problem]
-    if len(problems) == episodes:
-        raise RunError(f"every episode raised an error: {problems[0]}")
-    if problems:
-        logger.warning(f"{len(problems)} episodes count as failed because of errors, such as: {problems[0]}")
-    return {**score(results), "weight_version": bundle.version, "stock": stock}
+    return {**score_despite_errors(results), "weight_version": bundle.version, "stock": stock}
 
 
 def _film(
@@ -76,7 +71,7 @@ def _film(
 
     def frames() -> Iterator[Array]:
         for number, seed in enumerate(seeds[:_FILMED_EPISODES], start=1):
-            episode = Episode(robot, planner, seed, teacher if taught else None, config.teacher)
-            yield from episode_frames(robot, planner, episode, number)
+            begin = partial(Episode, robot, planner, seed, teacher if taught else None, config.teacher)
+            yield from episode_frames(robot, planner, begin, number)
 
     write_film(path, frames(), bundle.spec.rate_hz or 20.0)

@@ -2,6 +2,7 @@
 
 import shutil
 import time
+import traceback
 from collections.abc import Callable
 from contextlib import ExitStack, closing, suppress
 from datetime import datetime
@@ -13,7 +14,7 @@ from setfleet.core.batches import Position
 from setfleet.core.errors import FormatError, InputError, RunError, describe
 from setfleet.learner.state import LearnerState
 from setfleet.policy.bundle import Bundle
-from setfleet.replay.log import EpisodeLog, empty_log
+from setfleet.replay.log import EpisodeLog, LogReader, empty_log
 from setfleet.system.broadcast import Broadcast, EffectMeter
 from setfleet.system.checkpoints import Checkpoint, CheckpointStore
 from setfleet.system.components import choose_table
@@ -62,7 +63,7 @@ def train(
         try:
             return run_in_folder(plan, folder, started, on_progress)
         except InputError:
-            if not folder.policy.exists():  # it never began, so leave the name free
+            if not _has_steps(folder):  # it never began, so leave the name free
                 for entry in folder.path.iterdir():
                     shutil.rmtree(entry) if entry.is_dir() else entry.unlink()
             raise
@@ -109,12 +110,16 @@ def run_in_folder(
         try:
             summary = Coordinator(run, store, resumed, started, interrupts.received, on_progress).run()
         except Exception as error:
-            journal.record(f"failed: {describe(error)}", error)
+            journal.record(f"failed: {describe(error)}", traceback.format_exc())
             raise
         journal.record(f"ended: {summary['state']}")
     if summary["state"] == "interrupted":
         raise Interrupted(summary)
     return summary
+
+
+def _has_steps(folder: RunFolder) -> bool:
+    return folder.log.exists() and any(LogReader(folder.log))
 
 
 def _unused_name(task: str) -> Path:

@@ -36,7 +36,7 @@ def find_task(name: str) -> Simulator:
     try:
         task = found() if callable(found) else found
     except Exception as error:
-        raise InputError(f"cannot load task {name!r}: {describe(error)}") from error
+        raise InputError(f"{name} is to be a task, but {name}() fails: {describe(error)}") from error
     if not isinstance(task, Task):
         raise InputError(f"{name} must be or return a setfleet.Task, not {type(task).__name__}")
     return GymSimulator(name, task)

@@ -61,7 +61,10 @@ def episode_problems(robot: SimulatedRobot, spec: TaskSpec, seed: int) -> Iterat
 def _raw_step_problems(robot: GymRobot) -> Iterator[str]:
     held = _named(robot.raw_observation)
     before = copy.deepcopy(held)
-    robot.step(robot.expert_action())
+    action, box = robot.expert_action(), robot.actions
+    if (np.abs(robot.unclipped_expert_action - action) > 0.25 * np.ravel(box.high - box.low)).any():
+        yield "the expert's actions go far outside the action space; give them in its units, clipped to it"
+    robot.step(action)
     for key, space in robot.spaces.items():
         if np.shape(before[key]) != space.shape:
             yield f"observation {key!r} has shape {np.shape(before[key])}, not {space.shape}"

@@ -16,7 +16,7 @@ from setfleet.core.spec import Box, TaskSpec
 from setfleet.tasks.options import TaskOptions
 
 _PLAIN_KEY = "state"  # the name given to an observation that is one Box
-_UNBOUNDED = 1e6  # environments write "no bound" as infinity or as the largest float
+_UNBOUNDED = 1e18  # environments write "no bound" as infinity or as the largest float
 _FIT_EPISODES, _FIT_MARGIN = 20, 0.1
 _CONSTANT = 1e-6  # a dimension that the expert moves less than this, relative to its size, is not scaled up
 
@@ -56,6 +56,7 @@ def is_image(space: gymnasium.spaces.Box) -> bool:
 class GymRobot:
     observation: Observation
     outcome: Outcome
+    unclipped_expert_action: Array  # the latest
     raw_observation: Any  # as the environment gave it
 
     def __init__(self, task: Task, max_steps: int) -> None:
@@ -93,7 +94,9 @@ class GymRobot:
         return self.step(np.zeros_like(self._sent) if self._task.control == "velocity" else self._sent)
 
     def expert_action(self) -> Array:
-        action = np.asarray(self._task.expert(self.raw_observation, self.env), np.float32).ravel()
+        action = self.unclipped_expert_action = np.asarray(
+            self._task.expert(self.raw_observation, self.env), np.float32
+        ).ravel()
         if action.shape != self._sent.shape or not np.isfinite(action).all():
             raise InputError(f"the task's expert gave {action}, not {len(self._sent)} finite numbers")
         return np.asarray(action.clip(self.actions.low.ravel(), self.actions.high.ravel()))
@@ -103,6 +106,9 @@ class GymRobot:
         if picture is None:
             raise InputError('to be filmed, the task\'s env must be made with render_mode="rgb_array"')
         return np.asarray(picture)
+
+    def close(self) -> None:
+        self.env.close()
 
     def _sense(self, raw: Any) -> None:
         """Copies, since some environments reuse their arrays."""
@@ -139,7 +145,7 @@ class GymSimulator:
         action = Box.of(robot.actions.low, robot.actions.high)
         _check_names(task, vectors, action.size)
         boxes = _bounds(task, robot, vectors, dict(stored.observations) if stored else {})
-        robot.env.close()
+        robot.close()
         described = task.control, task.frame, task.rate_hz, {} if options.obs == "state" else images
         parts = {name: (int(start), int(stop)) for name, (start, stop) in task.parts.items()}
         return TaskSpec(self.name, boxes, action, *described, dict(task.anchors), parts)
@@ -184,18 +190,24 @@ def _bounds(task: Task, robot: GymRobot, vectors: dict[str, Any], fitted: dict[s
 
 
 def _fit_bounds(robot: GymRobot, keys: list[str]) -> dict[str, Box]:
-    seen = []
+    seen, errors = [], []
     for episode in range(_FIT_EPISODES):
-        robot.reset(derive_seed(Stream.BOUNDS, episode))
-        seen.append({key: robot.observation[key] for key in keys})
-        while robot.outcome is Outcome.RUNNING:
-            robot.step(robot.expert_action())
+        try:
+            robot.reset(derive_seed(Stream.BOUNDS, episode))
+            while robot.outcome is Outcome.RUNNING:
+                seen.append({key: robot.observation[key] for key in keys})
+                robot.step(robot.expert_action())
             seen.append({key: robot.observation[key] for key in keys})
+        except Exception as error:  # as in training, it costs only its episode
+            errors.append(error)
+    seen = [observation for observation in seen if all(np.isfinite(v).all() for v in observation.values())]
+    if len(errors) == _FIT_EPISODES:
+        raise errors[0]
+    if not seen:
+        raise InputError("every observation holds NaN or infinity")
     boxes = {}
     for key in keys:
         values = np.array([observation[key] for observation in seen], np.float64)
-        if not np.isfinite(values).all():
-            raise InputError(f"observation {key!r} holds NaN or infinity")
         low, high = values.min(axis=0), values.max(axis=0)
         size = np.maximum(1.0, np.abs(high))
         margin = np.where(high - low < _CONSTANT * size, size, _FIT_MARGIN * (high - low))

@@ -31,6 +31,7 @@ class PerturbedRobot:
     def __init__(self, robot: SimulatedRobot, images: list[str], settings: CameraSettings) -> None:
         self._robot, self._images, self._settings = robot, images, settings
         self.expert_action, self.render = robot.expert_action, robot.render
+        self.close = getattr(robot, "close", lambda: None)
 
     def reset(self, seed: int) -> None:
         self._random = np.random.default_rng([seed, 1])  # not the stream of the simulator or the teacher

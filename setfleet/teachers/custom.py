@@ -1,17 +1,24 @@
 """A user's own teacher, which needs no more than a `correct` method."""
 
 import math
-from typing import Any
 
 import numpy as np
 
+from setfleet.core import plugins
 from setfleet.core.arrays import Array, Observation
-from setfleet.core.errors import InputError
+from setfleet.core.errors import InputError, describe
+from setfleet.core.protocols import Robot
 from setfleet.core.records import Correction
+from setfleet.core.spec import TaskSpec
 
 
 class CustomTeacher:
-    def __init__(self, name: str, own: Any) -> None:
+    def __init__(self, name: str, robot: Robot, spec: TaskSpec) -> None:
+        make = plugins.load("teacher", name)
+        try:
+            own = make(robot, spec)
+        except Exception as error:
+            raise InputError(f"cannot make teacher {name}(robot, spec): {describe(error)}") from error
         if not callable(getattr(own, "correct", None)):
             raise InputError(f"teacher {name!r} must make an object with correct(observation, proposed)")
         self.name = name

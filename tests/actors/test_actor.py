@@ -87,7 +87,7 @@ def test_bad_weights_are_reported_and_the_robots_go_on():
     actor.run({0: START}, weights(1), 1)
     report = actor.run({0: Cursor(0, 1)}, replace(weights(2), checksum=0), 1)
     assert (report.weight_version, len(report.segments)) == (1, 1)
-    assert "checksum" in report.problems[0]
+    assert "checksum" in report.problems[0].summary
 
 
 @pytest.mark.parametrize(
@@ -98,7 +98,7 @@ def test_a_failing_teacher_aborts_one_episode_and_adds_no_pair(bad):
     report = actor.run({0: START}, bundle, 8)
     [segment] = report.segments
     assert (segment.outcome, segment.steps["mode"].tolist()) == (Outcome.ABORTED, [Mode.AUTONOMOUS] * 2)
-    assert "aborted robot 0, episode 0" in report.problems[0]
+    assert "aborted robot 0, episode 0" in report.problems[0].summary
     assert actor.run({0: segment.end}, bundle, 1).segments[0].outcome is Outcome.RUNNING
 
 

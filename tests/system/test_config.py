@@ -39,7 +39,7 @@ def test_a_given_limit_replaces_the_presets():
         ({"robots": True}, "robots cannot be True"),
         ({"max_seconds": float("nan")}, "max_seconds cannot be nan"),
         ({"teacher": 3}, "teacher is a section"),
-        ({"policy": {"execute_steps": 17}}, "cannot exceed horizon"),
+        ({"policy": {"execute_steps": 17}}, "execute_steps is 17, but horizon leaves room for 16"),
         ({"lockstep": True, "replay": "reverb"}, "cannot be seeded"),
         ({"preset": "paper", "teacher": {"takeover_steps": 6}}, "no fully taught window"),
         ({"pacing": {"updates_per_step": 0, "updates_per_window": 0}}, "no update would ever be made"),

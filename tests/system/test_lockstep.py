@@ -12,6 +12,7 @@ from setfleet.core.errors import FormatError, InputError
 from setfleet.core.records import Mode
 from setfleet.learner.learner import Learner
 from setfleet.policy.bundle import Bundle
+from setfleet.system.broadcast import Broadcast
 from setfleet.system.checkpoints import Checkpoint
 from setfleet.system.config import merged
 from setfleet.system.run_folder import RunFolder
@@ -228,6 +229,7 @@ def test_a_task_that_sometimes_raises_costs_only_those_episodes(tmp_path, caplog
     assert summary["aborted_episodes"] > 0
     assert not any(worker["restarts"] for worker in summary["workers"].values())
     assert "an evaluation episode counts as failed: ValueError: flaky" in caplog.text
+    assert 'toys.py", line' in (tmp_path / "run" / "events.txt").read_text()
     assert setfleet.evaluate(tmp_path / "run", episodes=20)["success"] < 1
 
 
@@ -243,3 +245,16 @@ def test_resuming_at_the_limit_says_so_and_keeps_the_summary(copy, finished, cap
     assert "raise --max-updates" in caplog.text
     for key in ("windows", "success", "updates", "env_steps"):
         assert after[key] == before[key]
+
+
+def test_the_policy_is_the_last_even_if_its_publication_had_failed(tmp_path, monkeypatch):
+    real_stamp, failures = Broadcast.stamp, [OSError(28, "No space left on device")]
+
+    def stamp(broadcast, bundle):
+        if bundle.updates == 20 and failures:
+            raise failures.pop()
+        return real_stamp(broadcast, bundle)
+
+    monkeypatch.setattr(Broadcast, "stamp", stamp)
+    train(tmp_path / "run", max_updates=20)
+    assert (read_bundle(tmp_path / "run").updates, failures) == (20, [])

@@ -16,6 +16,11 @@ def test_each_expert_succeeds_under_each_control(name, control):
 
 
 @pytest.mark.parametrize("name", BUILT_IN)
+def test_each_expert_recovers_from_random_actions(name):
+    assert setfleet.check_teacher(name, episodes=10, random_steps=30)["success"] >= 0.9
+
+
+@pytest.mark.parametrize("name", BUILT_IN)
 def test_each_task_passes_the_checks_that_we_put_to_users(name):
     assert setfleet.check_task(name, episodes=1)["problems"] == []
 

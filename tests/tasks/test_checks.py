@@ -10,6 +10,8 @@ import pytest
 import setfleet
 from examples import reach
 from setfleet.system import doctor
+from tests import toys
+from tests.fakes import REACH
 from tests.processes import setfleet as command
 
 
@@ -57,6 +59,8 @@ class Reusing(reach.Reach):
         ({"env": AlwaysTheSame}, "every seed gives the same episode"),
         ({"env": Reusing}, "'point' is reused"),
         ({"expert": lambda observation, env: [0, 0, 0]}, "not 2 finite numbers"),
+        ({"expert": lambda observation, env: [1, -1]}, "far outside the action space"),
+        ({"expert": lambda observation, env: [0, 0]}, "succeeded in none"),
         ({"success": lambda info: info["won"]}, "KeyError: 'won'"),
         ({"keys": ["piont"]}, "did you mean 'point'?"),
         ({"anchors": {"point": 1}}, "but an action has 2"),
@@ -85,3 +89,33 @@ def test_the_doctor_names_a_missing_package_and_its_fix(tmp_path, monkeypatch):
     working, missing = result["checks"]
     assert (result["ok"], working["ok"], missing["ok"]) == (True, True, False)
     assert ("'av'" in missing["problem"], missing["fix"]) == (True, "pip install av pillow")
+
+
+def test_an_expert_that_sometimes_gives_nan_costs_episodes_but_not_the_bounds(monkeypatch, caplog):
+    task = toys.awkward()
+
+    def expert(observation, env):
+        return [np.nan] * 3 if observation[2] > 0.0004 else task.expert(observation, env)
+
+    monkeypatch.setitem(sys.modules, "mylab", types.SimpleNamespace(task=replace(task, expert=expert)))
+    assert 0.5 < setfleet.check_teacher("mylab:task")["success"] < 0.9
+    assert "count as failed" in caplog.text
+
+
+@pytest.mark.parametrize(
+    ("settings", "message"),
+    [
+        ({"teacher": {"name": "builtins:object"}}, "cannot make teacher"),
+        (
+            {"teacher": {"name": "examples.teacher:WrongWayTeacher", "noise": 1}},
+            "teacher.noise would have no effect",
+        ),
+        ({"teacher": {"name": "scriptd"}}, "did you mean 'scripted'"),
+        ({"obs": "image"}, "no image observation"),
+        ({"camera": {"blur": 1}}, "need a task with images"),
+    ],
+)
+def test_a_mistake_in_an_extension_is_bad_input_and_leaves_the_folder_free(tmp_path, settings, message):
+    with pytest.raises(setfleet.InputError, match=message):
+        setfleet.train(REACH, out=tmp_path, lockstep=True, **settings)
+    assert not list(tmp_path.glob("[!.]*"))
