@@ -57,7 +57,7 @@ _PRESETS: dict[str, dict[str, Any]] = {
 # What changes within a preset for a task, then for a control mode, then for cameras.
 _VARIANTS: dict[tuple[str, str], dict[str, Any]] = {
     ("fast", "pusht"): {  # a step is a thirtieth of the arena, and the task takes five times the updates
-        "policy": {"history": 1, "horizon": 12, "execute_steps": 6, "offset_scale": 0.2},
+        "policy": {"history": 1, "horizon": 12, "execute_steps": 6, "offset_scale": 0.2, "crop": 2},
         "teacher": {"threshold": 0.02, "takeover_steps": 12},
         "learner": {"decay_updates": 12_000},
         "evaluation": {"every": 2000},

@@ -18,14 +18,13 @@ ARENA, REACH = 512.0, 15.0  # a target is pulled to within REACH of the pusher
 CENTRE_OF_MASS = np.array([0.0, 45.0])  # the origin is the middle of the bar's outer edge
 _PUSHER_RADIUS, _INERTIA = 15.0, 3000.0  # the inertia is per unit of mass
 _BOXES = np.array([[0.0, 15.0, 60.0, 15.0], [0.0, 75.0, 15.0, 45.0]])  # centre and half size: bar, stem
-# The stretches of outline that the pusher fits against: start, end, inward normal.
+# Where it pushes: start, end, inward normal. Not under the bar: that is so close to the stem's sides that a
+# policy cannot tell the two apart, and stalls between them.
 _FACES = (
     ((-54, 0), (54, 0), (0, 1)),
     ((-9, 120), (9, 120), (0, -1)),
-    ((-15, 51), (-15, 114), (1, 0)),
-    ((15, 51), (15, 114), (-1, 0)),
-    ((-54, 30), (-36, 30), (0, -1)),
-    ((36, 30), (54, 30), (0, -1)),
+    ((-15, 54), (-15, 114), (1, 0)),
+    ((15, 54), (15, 114), (-1, 0)),
     ((-60, 6), (-60, 24), (1, 0)),
     ((60, 6), (60, 24), (-1, 0)),
 )
@@ -106,7 +105,7 @@ def pusher_target(pusher: Array, error: Array, origin: Array, rotation: Array) -
     normal, offset = chart.normals[best], pusher - chart.touching[best]
     gap, aside = -offset @ normal, abs(offset[0] * normal[1] - offset[1] * normal[0])
     if -_PUSHER_RADIUS < gap < 2 * _STAND_OFF and aside < _FUNNEL:
-        depth = min(REACH, 2.0 + 0.6 * progress[best] / lengths[best])
+        depth = min(REACH, 3.0 + 0.6 * progress[best] / lengths[best])
         share = aside / _FUNNEL
         return np.asarray(chart.touching[best] + normal * ((1 - share) * depth - share * _STAND_OFF))
     waypoint = np.argmin(routes[:, best])
