@@ -1,6 +1,6 @@
 """Runs a large fleet for a long time, and prints its memory use once a minute.
 
-python -m benchmarks.soak [--task can] [--robots 64] [--minutes 20]
+python -m benchmarks.soak [--task can] [--robots 64] [--minutes 20] [-- FLAGS FOR TRAIN]
 """
 
 import json
@@ -21,12 +21,13 @@ from benchmarks.time_to_policy import memory_in_use
 @click.option("--task", default="can")
 @click.option("--robots", default=64)
 @click.option("--minutes", default=20)
-def main(task: str, robots: int, minutes: int) -> None:
+@click.argument("more", nargs=-1)
+def main(task: str, robots: int, minutes: int, more: tuple[str, ...]) -> None:
     with tempfile.TemporaryDirectory() as scratch:
         run = Path(scratch, "run")
         flags = ["--out", str(run), "--robots", str(robots), "--max-seconds", str(60 * minutes + 10)]
         with psutil.Popen(
-            [sys.executable, "-m", "setfleet", "train", task, *flags], stdout=sys.stderr
+            [sys.executable, "-m", "setfleet", "train", task, *flags, *more], stdout=sys.stderr
         ) as process:
             while process.poll() is None:
                 with suppress(subprocess.TimeoutExpired, psutil.TimeoutExpired):
