@@ -76,7 +76,7 @@ class DiffusionPolicy(nn.Module):
         return torch.from_numpy(np.array(array, np.float32, order="C")).to(self.alpha.device)
 
     def condition(self, observations: Rows, crops: np.random.Generator | None = None) -> Condition:
-        """From (B, history) observation records. Pictures are cropped at random by `crops`, else centrally."""
+        """From (B, history) observation records. `crops` crops pictures at random, not centrally."""
         state = self.spec.normalised_state(observations).clip(-_STATE_LIMIT, _STATE_LIMIT)
         features = [self.tensor(state * self._used).flatten(1)]
         for key, encoder in zip(self.spec.images, self.encoders, strict=True):
