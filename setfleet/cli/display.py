@@ -4,7 +4,6 @@ import logging
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import Any
 
 from rich.console import Console
 from rich.live import Live
@@ -12,8 +11,8 @@ from rich.table import Table
 from rich.text import Text
 
 from setfleet.cli.output import score_text
+from setfleet.system.run_folder import Summary
 
-Summary = dict[str, Any]
 _LINE_SECONDS = 5.0
 
 

@@ -1,7 +1,7 @@
 """Finds the mistakes in a task that would otherwise show only as a policy that does not learn."""
 
 import copy
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -9,14 +9,10 @@ import numpy as np
 from setfleet.core.protocols import SimulatedRobot
 from setfleet.core.records import Outcome
 from setfleet.core.spec import TaskSpec
-from setfleet.tasks.gym_task import GymRobot
+from setfleet.tasks.gym_task import GymRobot, by_key
 
 _STEPS = 20  # compared between two episodes from one seed
 _FAR_OUTSIDE = 2.0  # normalised
-
-
-def _named(raw: Any) -> dict[str, Any]:
-    return dict(raw) if isinstance(raw, Mapping) else {"state": raw}
 
 
 def _opening(robot: SimulatedRobot, seed: int, actions: list[Any]) -> bytes:
@@ -59,7 +55,7 @@ def episode_problems(robot: SimulatedRobot, spec: TaskSpec, seed: int) -> Iterat
 
 
 def _raw_step_problems(robot: GymRobot) -> Iterator[str]:
-    held = _named(robot.raw_observation)
+    held = by_key(robot.raw_observation)
     before = copy.deepcopy(held)
     action, box = robot.expert_action(), robot.actions
     if (np.abs(robot.unclipped_expert_action - action) > 0.25 * np.ravel(box.high - box.low)).any():

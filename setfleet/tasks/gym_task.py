@@ -49,6 +49,10 @@ class Task:
             raise InputError(unknown_name("control", self.control, modes))
 
 
+def by_key(raw_observation: Any) -> dict[str, Any]:
+    return dict(raw_observation) if isinstance(raw_observation, Mapping) else {_PLAIN_KEY: raw_observation}
+
+
 def is_image(space: gymnasium.spaces.Box) -> bool:
     return space.dtype == np.uint8 and len(space.shape) == 3 and space.shape[2] == 3
 
@@ -113,7 +117,7 @@ class GymRobot:
     def _sense(self, raw: Any) -> None:
         """Copies, since some environments reuse their arrays."""
         self.raw_observation = raw
-        named = raw if isinstance(raw, Mapping) else {_PLAIN_KEY: raw}
+        named = by_key(raw)
         self.observation = {}
         for key, space in self.spaces.items():
             if np.size(named[key]) != space.low.size:
