@@ -14,7 +14,7 @@ import click
 import psutil
 
 import setfleet
-from benchmarks.time_to_policy import memory_in_use
+from benchmarks.watching import memory_in_use
 
 
 @click.command(help=__doc__)

@@ -5,10 +5,9 @@ python -m benchmarks.time_to_policy [--task can] [--seeds 0,1,2] [--episodes 100
 
 import json
 import subprocess
-import sys
 import tempfile
 import time
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -16,22 +15,14 @@ from typing import Any
 import click
 import psutil
 
-_SETFLEET = [sys.executable, "-m", "setfleet"]
+from benchmarks.watching import SETFLEET, memory_in_use
+
 _MEMORY_EVERY_SECONDS = 5
-
-
-def memory_in_use(root: psutil.Process) -> int:
-    """Bytes, over a process and its descendants, with shared pages counted once."""
-    total = 0
-    for process in (root, *root.children(recursive=True)):
-        with suppress(psutil.Error):
-            total += process.memory_full_info().pss
-    return total
 
 
 def timed_run(task: str, out: Path, flags: list[str]) -> dict[str, Any]:
     started, peak = time.monotonic(), 0
-    command = [*_SETFLEET, "train", task, "--out", str(out), "--json", *flags]
+    command = [*SETFLEET, "train", task, "--out", str(out), "--json", *flags]
     with psutil.Popen(command, stdout=subprocess.PIPE) as process:
         while True:
             with suppress(subprocess.TimeoutExpired):
@@ -43,24 +34,23 @@ def timed_run(task: str, out: Path, flags: list[str]) -> dict[str, Any]:
     return {**measured, **{key: summary[key] for key in keys}}
 
 
+def timed_runs(task: str, seeds: list[str], episodes: int, flags: list[str]) -> Iterator[dict[str, Any]]:
+    for seed in seeds:
+        with tempfile.TemporaryDirectory() as run:
+            result = timed_run(task, Path(run), ["--seed", seed, *flags])
+            command = [*SETFLEET, "eval", run, "--stock", "--episodes", str(episodes), "--json"]
+            success = json.loads(subprocess.check_output(command))["success"]
+        yield {"seed": int(seed), **result, "stock_success": success}
+
+
 @click.command(help=__doc__)
 @click.option("--task", default="can")
 @click.option("--seeds", default="0,1,2")
 @click.option("--episodes", default=100)
 @click.argument("flags", nargs=-1)
 def main(task: str, seeds: str, episodes: int, flags: tuple[str, ...]) -> None:
-    def evaluate(run: Path) -> Any:
-        command = [*_SETFLEET, "eval", str(run), "--stock", "--episodes", str(episodes), "--json"]
-        return json.loads(subprocess.check_output(command))["success"]
-
-    with tempfile.TemporaryDirectory() as scratch:
-        runs = {seed: Path(scratch, seed) for seed in seeds.split(",")}
-        results = {seed: timed_run(task, run, ["--seed", seed, *flags]) for seed, run in runs.items()}
-        with ThreadPoolExecutor(
-            psutil.cpu_count()
-        ) as pool:  # only now, so that no timed run shares the cores
-            for seed, success in zip(runs, pool.map(evaluate, runs.values()), strict=True):
-                click.echo(json.dumps({"seed": int(seed), **results[seed], "stock_success": success}))
+    for result in timed_runs(task, seeds.split(","), episodes, list(flags)):
+        click.echo(json.dumps(result))
 
 
 if __name__ == "__main__":

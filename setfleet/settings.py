@@ -3,7 +3,7 @@
 The defaults are the `fast` preset; `docs/configuration.md` describes every key.
 """
 
-from typing import Annotated, Literal, Self
+from typing import Annotated, Literal, NamedTuple, Self
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationInfo, field_validator, model_validator
 from pydantic_core import PydanticCustomError
@@ -19,13 +19,22 @@ Share = Annotated[float, Field(ge=0, le=1)]
 Decay = Annotated[float, Field(ge=0, lt=1)]
 
 
+class Compute(NamedTuple):
+    """Where and how a network runs. What is left open is chosen by `setfleet.policy.hardware`."""
+
+    device: str = "cpu"
+    precision: Literal["auto", "fp32", "bf16"] = "auto"
+    compile: bool | None = None
+
+
 class Section(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
 
     @field_validator("*", mode="before")
     @classmethod
     def _no_switch_for_a_number(cls, value: object, info: ValidationInfo) -> object:
-        if isinstance(value, bool) and cls.model_fields[str(info.field_name)].annotation is not bool:
+        annotation = cls.model_fields[str(info.field_name)].annotation
+        if isinstance(value, bool) and annotation not in (bool, bool | None):
             raise PydanticCustomError("switch", "This setting is not a switch")
         return value
 
@@ -49,6 +58,15 @@ class PolicySettings(Section):
     encoder: Literal["small", "resnet18"] = "small"
     image_history: Steps = 1
     crop: CountOrZero = 8
+
+    @property
+    def window_shape(self) -> tuple[int, int, int]:
+        return self.history, self.horizon, self.image_history
+
+    @property
+    def is_large(self) -> bool:
+        """Whether arithmetic outweighs overheads, so that a GPU, bf16, compiling or more threads pay."""
+        return self.network == "unet" or self.encoder == "resnet18" or max(self.widths) >= 1024
 
     @model_validator(mode="after")
     def _fits_together(self) -> Self:

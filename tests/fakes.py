@@ -53,7 +53,7 @@ def cut(steps, size, robot=0, episode=0, outcome=Outcome.FAILURE):
 
 def make_windows(count, policy=TINY, radius=0.1, seed=0, spec=SPEC):
     random = np.random.default_rng(seed)
-    windows = np.zeros(count, window_dtype(spec, policy.history, policy.horizon))
+    windows = np.zeros(count, window_dtype(spec, *policy.window_shape))
     for key in spec.observations:
         windows["observation"][key] = random.uniform(-1, 1, windows["observation"][key].shape)
     windows["centre"] = random.uniform(-1, 1, windows["centre"].shape)

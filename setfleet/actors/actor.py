@@ -14,9 +14,10 @@ from setfleet.core.outbox import Outbox
 from setfleet.core.protocols import Robot, Teacher
 from setfleet.core.records import Cursor, Outcome, Plan, Segment, step_dtype
 from setfleet.core.seeds import Stream, derive_seed
+from setfleet.core.ticker import Ticker
 from setfleet.policy.bundle import Bundle
 from setfleet.policy.planner import Planner
-from setfleet.settings import TeacherSettings
+from setfleet.settings import Compute, TeacherSettings
 
 MAX_ABORTS_IN_A_ROW = 10
 MakePair = Callable[[], tuple[Robot, Teacher]]
@@ -45,7 +46,16 @@ class _Station:
 
 
 class Actor:
-    def __init__(self, make_pair: MakePair, seed: int, teaching: TeacherSettings) -> None:
+    def __init__(
+        self,
+        make_pair: MakePair,
+        seed: int,
+        teaching: TeacherSettings,
+        compute: Compute = Compute(),
+        ticker: Ticker | None = None,
+    ) -> None:
+        """Without a `ticker`, robots step as fast as they can."""
+        self._compute, self._ticker = compute, ticker
         self._make_pair = make_pair
         self._spare = [make_pair()]  # loads the simulator now, while the learner is still starting
         self._seed = seed
@@ -70,6 +80,8 @@ class Actor:
             if not station.episode:
                 self._guarded(station, lambda station: self._begin(station, planner))
         for _ in range(ticks):
+            if self._ticker:
+                self._ticker.wait()
             running = [station for station in stations if station.episode]
             self._plan(planner, running)
             for station in running:
@@ -97,7 +109,7 @@ class Actor:
 
     def _take_weights(self, bundle: Bundle) -> Planner:
         if not self._planner:
-            self._planner, self._dtype = Planner(bundle), step_dtype(bundle.spec)
+            self._planner, self._dtype = Planner(bundle, self._compute), step_dtype(bundle.spec)
         elif bundle.version != self._planner.weight_version:
             try:
                 self._planner.swap(bundle)

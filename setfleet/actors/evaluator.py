@@ -9,12 +9,16 @@ from setfleet.core.protocols import SimulatedRobot
 from setfleet.core.records import Outcome
 from setfleet.policy.bundle import Bundle
 from setfleet.policy.planner import Planner
+from setfleet.settings import Compute
 
 
 class Evaluator:
     """Runs up to `robots` episodes side by side, so that they share each network call."""
 
-    def __init__(self, make_robot: Callable[[], SimulatedRobot], robots: int) -> None:
+    def __init__(
+        self, make_robot: Callable[[], SimulatedRobot], robots: int, compute: Compute = Compute()
+    ) -> None:
+        self._compute = compute
         self._make_robot = make_robot
         self._size = robots
         self._idle = [make_robot()]
@@ -28,7 +32,7 @@ class Evaluator:
     ) -> list[Result] | None:
         """One result for each seed; or None after `seconds`, and then the same call goes on from there."""
         deadline = time.monotonic() + seconds
-        planner = self._planner = self._planner or Planner(bundle)
+        planner = self._planner = self._planner or Planner(bundle, self._compute)
         if self._job != (bundle.checksum, seeds):
             planner.swap(bundle)
             self._idle += [robot for robot, _ in self._running.values()]

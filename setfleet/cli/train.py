@@ -35,6 +35,7 @@ def _assignment(text: str) -> dict[str, Any]:
 @click.option("--seed", type=int, help="Default: 0.")
 @click.option("--robots", type=int, help="Default: 4.")
 @click.option("--lockstep/--no-lockstep", default=None, help="One process, exactly repeatable.")
+@click.option("--realtime/--no-realtime", default=None, help="Step at the task's rate, as real robots do.")
 @click.option("--address", metavar="HOST:PORT", help="Run on this Ray cluster.")
 @click.option("--replay", metavar="reverb|memory", help="Default: Reverb where it is installed.")
 @click.option("--device", metavar="cpu|cuda", help="Of the learner. Default: a GPU if there is one.")

@@ -10,13 +10,15 @@ from setfleet.core.records import Cursor
 from setfleet.core.spec import TaskSpec
 
 
-def window_dtype(spec: TaskSpec, history: int, horizon: int) -> np.dtype[Any]:
+def window_dtype(spec: TaskSpec, history: int, horizon: int, image_history: int) -> np.dtype[Any]:
     """An observation history with its desired set: one ball for each position of the chunk."""
+    vectors = [(key, "<f4", (history, box.size)) for key, box in spec.observations.items()]
+    pictures = [(key, "u1", (image_history, *size, 3)) for key, size in spec.images.items()]
     return np.dtype(
         [
-            ("observation", spec.observation_dtype, (history,)),  # oldest first, physical units
             ("centre", "<f4", (horizon, spec.action.size)),  # normalised
             ("radius", "<f4", (horizon,)),  # 0: exactly the centre; inf: anything
+            ("observation", [*vectors, *pictures]),  # oldest first, physical units; pictures end the record
         ]
     )
 
@@ -28,6 +30,7 @@ class Position:
     updates: int = 0
     episode_updates: int = 0  # those of `updates` that episode ends paid for
     seen: dict[int, Cursor] = field(default_factory=dict)  # each robot's newest trained window
+    forgiven: int = 0  # earned updates that were dropped, because robots in real time could not wait
 
 
 @dataclass(frozen=True)

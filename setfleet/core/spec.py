@@ -7,7 +7,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from setfleet.core.arrays import Array, Rows
+from setfleet.core.arrays import Array
 from setfleet.core.errors import FormatError
 
 MIN_RANGE = 1e-6  # a constant dimension normalises to zero instead of dividing by zero
@@ -48,7 +48,12 @@ class Box:
         return np.asarray(values * self.half_range + self.centre, np.float32)
 
     def clip(self, values: Array) -> Array:
-        return np.asarray(np.minimum(np.maximum(values, self.low), self.high), np.float32)
+        low, high = self._bounds
+        return np.asarray(np.minimum(np.maximum(values, low), high), np.float32)
+
+    @cached_property
+    def _bounds(self) -> tuple[Array, Array]:
+        return np.array(self.low), np.array(self.high)
 
 
 @dataclass(frozen=True)
@@ -79,12 +84,6 @@ class TaskSpec:
         boxes = self.observations.values()
         return Box(sum((box.low for box in boxes), ()), sum((box.high for box in boxes), ()))
 
-    def normalised_state(self, observations: Rows) -> Array:
-        """(...) observation records -> (..., state.size)."""
-        nothing = np.empty((*observations.shape, 0), np.float32)  # a task may have cameras only
-        vectors = [nothing, *(observations[key] for key in self.observations)]
-        return self.state.normalise(np.concatenate(vectors, axis=-1))
-
     def to_dict(self) -> dict[str, Any]:
         # Lists, because the order of the keys is part of the layout of a stored step.
         observations = [{"key": key, **asdict(box)} for key, box in self.observations.items()]
@@ -106,6 +105,8 @@ class TaskSpec:
 
     def require_same(self, other: "TaskSpec", source: str) -> None:
         """Refuses data from `source` unless it means the same here. The task's name may differ."""
+        if self == other and self.observation_dtype == other.observation_dtype:
+            return
         ours, theirs = self.to_dict(), other.to_dict()
         differing = [f.name for f in fields(self) if f.name != "name" and ours[f.name] != theirs[f.name]]
         if differing:

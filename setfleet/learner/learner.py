@@ -4,11 +4,11 @@ import copy
 import math
 import statistics
 import time
+from typing import NamedTuple
 
 import numpy as np
 import torch
 
-from setfleet.core.arrays import Rows
 from setfleet.core.batches import Batch, Position
 from setfleet.core.errors import RunError
 from setfleet.core.seeds import Stream, derive_seed
@@ -17,15 +17,25 @@ from setfleet.learner.losses import Loss, LossFunction
 from setfleet.learner.state import LearnerReport, LearnerState
 from setfleet.learner.targets import DesiredSets, Targets, project, snap
 from setfleet.policy.bundle import Bundle
+from setfleet.policy.compiling import BackgroundCompiler
 from setfleet.policy.diffusion import Condition, DiffusionPolicy
+from setfleet.policy.hardware import choose_hardware
 from setfleet.policy.schedule import make_scheduler
 from setfleet.policy.tensor_file import checksum
-from setfleet.policy.weights import choose_device, export_weights, load_weights
-from setfleet.settings import LearnerSettings, PolicySettings
+from setfleet.policy.weights import export_weights, load_weights
+from setfleet.settings import Compute, LearnerSettings, PolicySettings
 
 MAX_SKIPS_IN_A_ROW = 10
 _GENTLE_UPDATES = 1000
 _MOMENTS = ("step", "exp_avg", "exp_avg_sq")  # AdamW's state for each parameter
+# Exports take at most this share of the time. Passing one on copies it twice more, so all three fit in 4%.
+_EXPORT_SHARE = 0.04 / 3
+
+
+class _Uploaded(NamedTuple):
+    observed: list[torch.Tensor]
+    sets: DesiredSets
+    seed: int
 
 
 def learning_rate(settings: LearnerSettings, update: int) -> float:
@@ -49,18 +59,19 @@ class Learner:
         settings: LearnerSettings,
         loss: LossFunction,
         seed: int,
-        device: str = "cpu",
+        compute: Compute = Compute(),
         pretrained: bool = False,
     ) -> None:
         self.position = Position()
         self._settings, self._loss_function, self._seed = settings, loss, seed
         self._pretrained = pretrained
+        self.hardware = choose_hardware(compute, policy)
         self._scheduler = make_scheduler(policy)
         with torch.random.fork_rng(devices=[]):
             torch.default_generator.manual_seed(derive_seed(Stream.NETWORK, seed))
-            self._live = DiffusionPolicy(spec, policy)
+            self._live = DiffusionPolicy(spec, policy, self.hardware)
         self._live.set_schedule(self._scheduler.alphas_cumprod, self._scheduler.timesteps)
-        self._live.to(choose_device(device))
+        self._live.to(self.hardware.device)
         self._average = copy.deepcopy(self._live) if settings.average else self._live
         self._parameters: list[torch.Tensor] = list(self._live.parameters())
         self._averaged_parameters: list[torch.Tensor] = list(self._average.parameters())
@@ -72,28 +83,39 @@ class Learner:
             fused=True,
         )
         self._generator = torch.Generator(self._live.alpha.device)
+        self.compiler = BackgroundCompiler(list({self._live, self._average}), trained=True)
         self._skips_in_a_row = 0
+        self._next_export = 0.0
+        self._idle_since = time.monotonic()
 
-    def train(self, batches: list[Batch]) -> LearnerReport:
-        """Makes one update per batch. A repeated call makes none, and reports the same weights."""
-        started = time.perf_counter()
+    def train(self, batches: list[Batch], always_export: bool = True) -> LearnerReport:
+        """Makes one update per batch. A repeated call makes none, and reports the same weights.
+
+        Unless `always_export`, the weights are reported only as often as their size allows.
+        """
+        started = time.monotonic()
+        self.compiler.switch_if_ready()
         due = [batch for batch in batches if batch.after.updates > self.position.updates]
-        losses = []
-        for batch in due:
-            if loss := self._update(batch.windows):
-                losses.append(loss)
-            self.position = batch.after
-        trained = time.perf_counter()
-        shares = [loss.inside_share.item() for loss in losses if loss.inside_share is not None]
+        if due and due[0].after.updates > self.position.updates + 1:
+            due = []  # sent to the learner before this one, which had come further
+        losses = self._update_all(due)
+        trained, bundle = time.monotonic(), None
+        if (losses or not due) and (always_export or trained >= self._next_export):
+            bundle = self.export()
+            self._next_export = trained + (time.monotonic() - trained) / _EXPORT_SHARE
+        idle, self._idle_since = started - self._idle_since, time.monotonic()
+        shares = [share for _, share in losses if share is not None]
         return LearnerReport(
             position=self.position,
-            bundle=self.export() if losses or not due else None,
+            bundle=bundle,
             first_uses=[use for batch in batches for use in batch.first_uses],
-            loss=statistics.fmean(loss.value.item() for loss in losses) if losses else None,
+            loss=statistics.fmean(value for value, _ in losses) if losses else None,
             inside_share=statistics.fmean(shares) if shares else None,
             skipped=len(due) - len(losses),
-            update_seconds=(trained - started) / max(1, len(due)),
-            export_seconds=time.perf_counter() - trained,
+            idle_seconds=idle,
+            update_seconds=trained - started,
+            export_seconds=self._idle_since - trained,
+            next_export_seconds=self._next_export - self._idle_since,
         )
 
     def export(self) -> Bundle:
@@ -120,20 +142,50 @@ class Learner:
         }
         self._optimiser.load_state_dict({**self._optimiser.state_dict(), "state": moments})
 
-    def _update(self, windows: Rows) -> Loss | None:
-        """None if the update was skipped."""
-        update = self.position.updates
-        seed = derive_seed(Stream.UPDATE, self._seed, update)
-        self._generator.manual_seed(seed)
-        self._optimiser.zero_grad()
-        loss = self._loss(windows, np.random.default_rng(seed))
+    def _update_all(self, batches: list[Batch]) -> list[tuple[float, float | None]]:
+        """The loss and inside share of each update that was not skipped."""
+        losses, uploads = [], map(self._upload, batches)
+        uploaded = next(uploads, None)
+        for batch in batches:
+            assert uploaded
+            loss = self._differentiate(uploaded)
+            uploaded = next(uploads, None)  # while a GPU is still busy with the gradient
+            if self._step(loss):
+                losses.append(
+                    (loss.value.item(), None if (share := loss.inside_share) is None else share.item())
+                )
+            self.position = batch.after
+        return losses
+
+    def _upload(self, batch: Batch) -> _Uploaded:
+        policy, windows, copies = self._live, batch.windows, self._settings.targets_per_window
+        seed = derive_seed(Stream.UPDATE, self._seed, batch.after.updates - 1)
+        crops = np.random.default_rng(seed) if policy.spec.images else None
+        centre, radius = (policy.tensor(windows[key].repeat(copies, axis=0)) for key in ("centre", "radius"))
+        sets = DesiredSets(centre, radius[..., None])
+        return _Uploaded(policy.upload(windows["observation"], crops), sets, seed)
+
+    def _differentiate(self, batch: _Uploaded) -> Loss:
+        for parameter in self._parameters:
+            parameter.grad = None
+        self.compiler.begin_update()
+        self._generator.manual_seed(batch.seed)
+        condition = self._live.encode(*batch.observed).repeated(self._settings.targets_per_window)
+        loss = self._loss_function(self._live, condition, batch.sets, self._generator, self._draw_targets)
+        loss = loss if isinstance(loss, Loss) else Loss(loss)
+        if not isinstance(loss.value, torch.Tensor) or loss.value.ndim or not loss.value.requires_grad:
+            raise RunError("the loss must be a scalar tensor that depends on the policy's weights")
         loss.value.backward()
-        gradient = torch.nn.utils.get_total_norm([p.grad for p in self._parameters if p.grad is not None])
-        if not (loss.value + gradient).isfinite():
+        return loss
+
+    def _step(self, loss: Loss) -> bool:
+        """False if the update was skipped."""
+        update, gradients = self.position.updates, [p.grad for p in self._parameters if p.grad is not None]
+        if not math.isfinite(torch.stack([loss.value.detach(), *torch._foreach_norm(gradients)]).sum()):
             self._skips_in_a_row += 1
             if self._skips_in_a_row >= MAX_SKIPS_IN_A_ROW:
                 raise RunError(f"the loss was not finite in {MAX_SKIPS_IN_A_ROW} updates in a row")
-            return None
+            return False
         self._skips_in_a_row = 0
         # A random start is best forgotten quickly. Pretrained weights are not, while the table is small.
         care = min(1.0, (update + 1) / _GENTLE_UPDATES) ** 2 if self._pretrained else 1.0
@@ -143,18 +195,7 @@ class Learner:
             decay = min(self._settings.average, 1.0 if self._pretrained else (1 + update) / (10 + update))
             with torch.no_grad():
                 torch._foreach_lerp_(self._averaged_parameters, self._parameters, 1 - decay)
-        return loss
-
-    def _loss(self, windows: Rows, crops: np.random.Generator) -> Loss:
-        policy, copies = self._live, self._settings.targets_per_window
-        condition = policy.condition(windows["observation"], crops).repeated(copies)
-        centre, radius = (policy.tensor(windows[key].repeat(copies, axis=0)) for key in ("centre", "radius"))
-        sets = DesiredSets(centre, radius[..., None])
-        loss = self._loss_function(policy, condition, sets, self._generator, self._draw_targets)
-        loss = loss if isinstance(loss, Loss) else Loss(loss)
-        if not isinstance(loss.value, torch.Tensor) or loss.value.ndim or not loss.value.requires_grad:
-            raise RunError("the loss must be a scalar tensor that depends on the policy's weights")
-        return loss
+        return True
 
     def _draw_targets(self, condition: Condition, sets: DesiredSets, generator: torch.Generator) -> Targets:
         time = self._settings.target_time

@@ -27,6 +27,6 @@ def unspent_credit(
         return Credit(0, 0)
     earned = int(settings.updates_per_step * steps + settings.updates_per_window * windows)
     return Credit(
-        in_episode=max(0, earned - (position.updates - position.episode_updates)),
+        in_episode=max(0, earned - position.forgiven - (position.updates - position.episode_updates)),
         episode_end=max(0, settings.updates_per_episode * episodes - position.episode_updates),
     )

@@ -17,10 +17,12 @@ class LearnerState:
 @dataclass(frozen=True)
 class LearnerReport:
     position: Position
-    bundle: Bundle | None  # None if no update changed the weights
+    bundle: Bundle | None  # None if no update changed the weights, or an export was not yet due
     first_uses: list[tuple[int, float]]  # see `Batch`
     loss: float | None
     inside_share: float | None
     skipped: int  # updates with a non-finite loss or gradient
-    update_seconds: float  # each
+    idle_seconds: float  # before this call
+    update_seconds: float
     export_seconds: float
+    next_export_seconds: float  # until the weights may be exported again

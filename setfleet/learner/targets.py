@@ -7,6 +7,7 @@ from diffusers.schedulers.scheduling_ddpm import DDPMScheduler
 from torch import Tensor
 
 from setfleet.policy.diffusion import Condition, DiffusionPolicy
+from setfleet.policy.graphs import padded_rows
 
 
 class DesiredSets(NamedTuple):
@@ -36,7 +37,7 @@ def project(
     Starting from A+ at moderate noise keeps the prediction in the same mode as the correction.
     """
     noisy = policy.alpha[time] * sets.centre + policy.sigma[time] * gaussian_like(sets.centre, generator)
-    predicted, _ = policy.separate(noisy, time, condition)
+    predicted = policy.denoise(noisy, time, condition)
     distance = sets.distance(predicted)
     share_kept = (sets.radius / distance.clamp(min=1e-12)).clamp(max=1)
     return Targets(sets.centre + share_kept * (predicted - sets.centre), distance <= sets.radius)
@@ -56,9 +57,23 @@ def snap(
     As in the authors' code, the steps are those of the inference grid at or below `time`.
     """
     chunks, inside = sets.centre, torch.zeros_like(sets.radius, dtype=torch.bool)
-    for step in (step for step in policy.sampling_times.tolist() if step <= time):
-        prediction = policy(chunks, torch.full((len(chunks),), step, device=chunks.device), condition)
+    for step in (step for step in scheduler.timesteps.tolist() if step <= time):
+        prediction = _predict_distinct_rows(policy, chunks, step, condition)
         stepped = scheduler.step(prediction, step, chunks, generator, return_dict=False)[0].clamp(-1, 1)
         inside = sets.distance(stepped) <= sets.radius
         chunks = torch.where(inside, stepped, sets.centre)
     return Targets(chunks, inside)
+
+
+def _predict_distinct_rows(
+    policy: DiffusionPolicy, chunks: Tensor, time: int, condition: Condition
+) -> Tensor:
+    """A window's copies start equal, and most are snapped back to being equal. They share one prediction."""
+    inputs = torch.cat([part.flatten(1) for part in (chunks, *condition)], dim=1)
+    is_new = torch.cat([inputs.new_ones(1, dtype=torch.bool), (inputs[1:] != inputs[:-1]).any(dim=1)])
+    rows = is_new.nonzero().flatten()
+    if policy.hardware.compile:
+        rows = torch.nn.functional.pad(rows, (0, padded_rows(len(rows)) - len(rows)))
+    distinct = Condition(*(part[rows] for part in condition))
+    prediction: Tensor = policy(chunks[rows], torch.full_like(rows, time), distinct)
+    return prediction[is_new.cumsum(0) - 1]

@@ -1,7 +1,7 @@
 """The diffusion policy: a denoiser over chunks of normalised actions, and its DDIM sampler."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 import torch
@@ -9,8 +9,10 @@ from torch import Tensor, nn
 
 from setfleet.core.arrays import Array, Rows
 from setfleet.core.spec import TaskSpec
-from setfleet.policy.denoisers import FilmUNet, ResidualMLP
+from setfleet.policy.denoisers import Denoiser, ResidualMLP
 from setfleet.policy.encoders import KEYPOINTS, resnet18, small_encoder
+from setfleet.policy.hardware import Hardware
+from setfleet.policy.unet import FilmUNet
 from setfleet.settings import PolicySettings
 
 _STATE_LIMIT = 5.0  # normalised; an observation far outside its bounds must not blow up the loss
@@ -23,6 +25,16 @@ class Condition(NamedTuple):
 
     def repeated(self, copies: int) -> "Condition":
         return Condition(*(part.repeat_interleave(copies, dim=0) for part in self)) if copies > 1 else self
+
+
+class _Step(NamedTuple):
+    """Of DDIM, in plain floats, because a GPU is slow to ask."""
+
+    alpha: float = 0.5
+    sigma: float = 0.5
+    next_alpha: float = 1.0
+    next_sigma: float = 0.0
+    drift: float = 0.0  # of the anchor: with uneven steps, diffusers aims beside the time that comes next
 
 
 def _cropped(frames: Array, margin: int, random: np.random.Generator | None) -> Array:
@@ -46,8 +58,9 @@ class DiffusionPolicy(nn.Module):
     sigma: Tensor
     sampling_times: Tensor  # (inference steps,), falling
 
-    def __init__(self, spec: TaskSpec, settings: PolicySettings) -> None:
+    def __init__(self, spec: TaskSpec, settings: PolicySettings, hardware: Hardware = Hardware()) -> None:
         super().__init__()
+        self.hardware = hardware
         self.spec = spec
         self.settings = settings
         self.chunk_shape = (settings.horizon, spec.action.size)
@@ -57,8 +70,9 @@ class DiffusionPolicy(nn.Module):
         make_encoder = small_encoder if settings.encoder == "small" else resnet18
         self.encoders = nn.ModuleList(make_encoder() for _ in spec.images)
         seen = len(spec.images) * settings.image_history * 2 * KEYPOINTS
-        shared = (settings.history * spec.state.size + seen, settings.widths, settings.diffusion_steps)
-        self.denoiser: nn.Module
+        self.feature_size = settings.history * spec.state.size + seen
+        shared = (self.feature_size, settings.widths, settings.diffusion_steps)
+        self.denoiser: Denoiser
         if settings.network == "mlp":
             self.denoiser = ResidualMLP(self.chunk_shape, *shared)
         else:
@@ -66,73 +80,109 @@ class DiffusionPolicy(nn.Module):
         self.register_buffer("alpha", torch.zeros(settings.diffusion_steps))
         self.register_buffer("sigma", torch.zeros(settings.diffusion_steps))
         self.register_buffer("sampling_times", torch.zeros(settings.inference_steps, dtype=torch.long))
+        self._steps = [_Step()] * settings.inference_steps
+        self.register_load_state_dict_post_hook(DiffusionPolicy._read_schedule)  # type: ignore[no-untyped-call]
 
     def set_schedule(self, alphas_cumprod: Tensor, sampling_times: Tensor) -> None:
         self.alpha.copy_(alphas_cumprod.sqrt())
         self.sigma.copy_(self.settings.offset_scale * (1 - alphas_cumprod).sqrt())
         self.sampling_times.copy_(sampling_times)
+        self._read_schedule()
+
+    def for_planning(self) -> Self:
+        """Stores the bulk of the weights in the format that they are used in, which rules out training."""
+        for module in self.modules() if self.hardware.bf16 else ():
+            if isinstance(module, nn.Conv1d | nn.ConvTranspose1d | nn.Conv2d):
+                module.bfloat16()
+        return self
 
     def tensor(self, array: Array) -> Tensor:
-        return torch.from_numpy(np.array(array, np.float32, order="C")).to(self.alpha.device)
+        return self.hardware.upload(np.asarray(array, np.float32))
 
     def condition(self, observations: Rows, crops: np.random.Generator | None = None) -> Condition:
-        """From (B, history) observation records. `crops` crops pictures at random, not centrally."""
-        state = self.spec.normalised_state(observations).clip(-_STATE_LIMIT, _STATE_LIMIT)
-        features = [self.tensor(state * self._used).flatten(1)]
-        for key, encoder in zip(self.spec.images, self.encoders, strict=True):
-            frames = _cropped(observations[key][:, -self.settings.image_history :], self.settings.crop, crops)
-            pixels = (
-                torch.from_numpy(frames).to(self.alpha.device).flatten(0, 1)
-            )  # bytes until they are there
-            features.append(encoder(pixels.permute(0, 3, 1, 2) / 127.5 - 1).reshape(len(observations), -1))
-        anchor, box = np.zeros((len(observations), 1, self.spec.action.size), np.float32), self.spec.action
-        for key, start in self.spec.anchors.items() if self.settings.anchored else ():
-            span = slice(start, start + self.spec.observations[key].size)
+        """Each key of `observations` gives (B, history, ...). `crops` makes crops random, not central."""
+        return self.encode(*self.upload(observations, crops))
+
+    def upload(self, observations: Rows, crops: np.random.Generator | None = None) -> list[Tensor]:
+        """The half of `condition` that runs on the CPU, and gives the arguments of `encode`."""
+        spec, settings, box = self.spec, self.settings, self.spec.action
+        nothing = np.empty((len(observations), settings.history, 0), np.float32)  # there may be only cameras
+        state = np.concatenate([nothing, *(observations[key] for key in spec.observations)], axis=2)
+        state = spec.state.normalise(state).clip(-_STATE_LIMIT, _STATE_LIMIT) * self._used
+        anchor = np.zeros((len(observations), 1, box.size), np.float32)
+        for key, start in spec.anchors.items() if settings.anchored else ():
+            span = slice(start, start + spec.observations[key].size)
             anchor[..., span] = (observations[key][:, -1:] - box.centre[span]) / box.half_range[span]
         axes = np.empty((len(observations), 0, 0))
-        if self.settings.anchored and self.spec.heading:
-            cos, sin = observations[self.spec.heading][:, -1].T
+        if settings.anchored and spec.heading:
+            cos, sin = observations[spec.heading][:, -1].T
             axes = np.array([[cos, -sin], [sin, cos]]).transpose(2, 0, 1)
-        return Condition(torch.cat(features, dim=1), self.tensor(anchor), self.tensor(axes))
+        newest = slice(-settings.image_history, None)
+        frames = (_cropped(observations[key][:, newest], settings.crop, crops) for key in spec.images)
+        return [*map(self.tensor, (state, anchor, axes)), *map(self.hardware.upload, frames)]
+
+    def encode(self, state: Tensor, anchor: Tensor, axes: Tensor, *cameras: Tensor) -> Condition:
+        features = [state.flatten(1)]
+        for frames, encoder in zip(cameras, self.encoders, strict=True):
+            pixels = frames.flatten(0, 1).permute(0, 3, 1, 2) / 127.5 - 1
+            with self.hardware.precision():
+                features.append(encoder(pixels).float().reshape(len(state), -1))
+        return Condition(torch.cat(features, dim=1), anchor, axes)
 
     def add_noise(self, chunk: Tensor, noise: Tensor, time: Tensor) -> Tensor:
         return self.alpha[time, None, None] * chunk + self.sigma[time, None, None] * noise
 
     def forward(self, noisy: Tensor, time: Tensor, condition: Condition) -> Tensor:
         """Predicts the clean chunk or the noise, as `settings.prediction` says."""
-        centred = (noisy - self.alpha[time, None, None] * condition.anchor) / self.settings.offset_scale
-        if condition.axes.numel():
-            offsets = self.denoiser(centred @ condition.axes, time, condition.features) @ condition.axes.mT
-        else:
-            offsets = self.denoiser(centred, time, condition.features)
-        prediction: Tensor = condition.anchor + self.settings.offset_scale * offsets
-        return prediction
+        scale, context = self.settings.offset_scale, self.denoiser.context(time, condition.features)
+        centred = (noisy - self.alpha[time, None, None] * condition.anchor) / scale
+        with self.hardware.precision():
+            return condition.anchor.add(self._offsets(centred, context, condition.axes), alpha=scale)
 
-    def separate(self, noisy: Tensor, time: int, condition: Condition) -> tuple[Tensor, Tensor]:
-        """Splits a noisy chunk into the clean chunk, clipped to [-1, 1], and the noise."""
-        prediction = self(noisy, torch.full((len(noisy),), time, device=noisy.device), condition)
-        alpha, sigma = self.alpha[time], self.sigma[time]
-        if self.settings.prediction == "sample":
-            return prediction.clamp(-1, 1), (noisy - alpha * prediction) / sigma
-        return ((noisy - sigma * prediction) / alpha).clamp(-1, 1), prediction
+    def denoise(self, noisy: Tensor, time: int, condition: Condition) -> Tensor:
+        """The clean chunk, as one network call sees it."""
+        clean: Tensor = self(noisy, torch.full((len(noisy),), time, device=noisy.device), condition)
+        if self.settings.prediction == "epsilon":
+            clean = (noisy - self.sigma[time] * clean) / self.alpha[time]
+        return clean.clamp(-1, 1)
 
     @torch.inference_mode()
     def sample(self, condition: Condition, noise: Tensor) -> Tensor:
-        """Deterministic DDIM from `noise` (B, T, D), step for step as diffusers' DDIMScheduler does it."""
-        stride = self.settings.diffusion_steps // self.settings.inference_steps
-        chunk = self.settings.offset_scale * noise
-        for time in self.sampling_times.tolist():
-            chunk, noise = self.separate(chunk, time, condition)
-            if time >= stride:
-                chunk = self.alpha[time - stride] * chunk + self.sigma[time - stride] * noise
-        return chunk
+        """Deterministic DDIM from `noise` (B, T, D), step for step as diffusers' DDIMScheduler does it.
 
-    @torch.inference_mode()
-    def plan(self, observations: Rows, seeds: Sequence[Sequence[int]]) -> Array:
-        """(B, history) records -> (B, steps, D) actions in physical units, starting with the present step.
-
-        Each row has its own seed, so its noise does not depend on which rows share the batch.
+        It works on offsets from the anchor throughout, which saves a third of the operations.
         """
-        noise = [np.random.default_rng(seed).standard_normal(self.chunk_shape, np.float32) for seed in seeds]
-        chunks = self.sample(self.condition(observations), self.tensor(np.stack(noise)))
-        return self.spec.action.denormalise(chunks[:, self.settings.past_actions :].cpu().numpy())
+        (features, anchor, axes), scale, steps = condition, self.settings.offset_scale, self._steps
+        times = self.sampling_times[:, None].expand(-1, len(noise))
+        contexts = self.denoiser.context(times, features.expand(len(steps), -1, -1))
+        low, high = anchor.add(1).div_(-scale), anchor.sub(1).div_(-scale)
+        noisy = noise.sub(anchor, alpha=steps[0].alpha / scale)
+        predicts_noise = self.settings.prediction == "epsilon"
+        with self.hardware.precision():
+            for (alpha, sigma, next_alpha, next_sigma, drift), *context in zip(steps, *contexts, strict=True):
+                output = self._offsets(noisy, context, axes)
+                if predicts_noise:
+                    clean, residue = noisy.sub(output, alpha=sigma).div_(alpha), output
+                else:
+                    clean, residue, next_sigma = output, noisy.sub_(output, alpha=alpha), next_sigma / sigma
+                noisy = clean.clamp(low, high).mul_(next_alpha).add_(residue, alpha=next_sigma)
+                if drift:
+                    noisy.add_(anchor, alpha=drift)
+        return anchor.add(noisy, alpha=scale)
+
+    def _offsets(self, centred: Tensor, context: Sequence[Tensor], axes: Tensor) -> Tensor:
+        """Anchors and contexts stay in fp32, so low precision blurs only the offsets."""
+        offsets: Tensor = self.denoiser.forward(centred @ axes if axes.numel() else centred, *context)
+        return (offsets @ axes.mT if axes.numel() else offsets).float()
+
+    def _read_schedule(self, *unused: object) -> None:
+        stride, scale = (
+            self.settings.diffusion_steps // self.settings.inference_steps,
+            self.settings.offset_scale,
+        )
+        alphas, sigmas = [*self.alpha.tolist(), 1.0], [*(self.sigma / scale).tolist(), 0.0]  # last: clean
+        times, self._steps = self.sampling_times.tolist(), []
+        for time, following in zip(times, [*times[1:], -1], strict=True):
+            reached = max(time - stride, -1)
+            drift = (alphas[reached] - alphas[following]) / scale
+            self._steps.append(_Step(alphas[time], sigmas[time], alphas[reached], sigmas[reached], drift))

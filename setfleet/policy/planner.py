@@ -2,19 +2,24 @@
 
 import math
 import secrets
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 
 import numpy as np
 import torch
 from numpy.typing import ArrayLike
+from torch import Tensor, nn
 
 from setfleet.core.arrays import Array, Rows
 from setfleet.core.errors import FormatError, InputError
 from setfleet.core.records import Plan
 from setfleet.core.spec import TaskSpec
 from setfleet.policy.bundle import Bundle
+from setfleet.policy.compiling import BackgroundCompiler
 from setfleet.policy.diffusion import DiffusionPolicy
-from setfleet.policy.weights import choose_device, load_weights
+from setfleet.policy.graphs import Graphed, Traced
+from setfleet.policy.hardware import choose_hardware
+from setfleet.policy.weights import load_weights
+from setfleet.settings import Compute
 
 
 class History:
@@ -43,15 +48,30 @@ class History:
         self._empty = False
 
 
+class _Sampler(nn.Module):
+    """The part of planning that takes tensors and gives one, and so can be recorded."""
+
+    def __init__(self, policy: DiffusionPolicy) -> None:
+        super().__init__()
+        self.policy = policy
+
+    def forward(self, noise: Tensor, *observed: Tensor) -> Tensor:
+        return self.policy.sample(self.policy.encode(*observed), noise)
+
+
 class Planner:
     """A trained policy. Training, evaluation and `setfleet.load_policy` all plan through this class."""
 
-    def __init__(self, bundle: Bundle, device: str = "cpu") -> None:
+    def __init__(self, bundle: Bundle, compute: Compute = Compute()) -> None:
         self.spec = bundle.spec
         self.settings = bundle.settings
+        self.hardware = choose_hardware(compute, bundle.settings)
         with torch.random.fork_rng(devices=[]):  # the initial weights are discarded
-            self._policy = DiffusionPolicy(bundle.spec, bundle.settings).to(choose_device(device)).eval()
+            self._policy = DiffusionPolicy(bundle.spec, bundle.settings, self.hardware)
+        self._policy.for_planning().to(self.hardware.device)
         self.swap(bundle)
+        self.compiler = BackgroundCompiler([self._policy], trained=False)
+        self._sample = self._new_sampler()
 
     def swap(self, bundle: Bundle) -> None:
         """Takes on new weights, or raises `FormatError` and keeps the old ones."""
@@ -74,11 +94,28 @@ class Planner:
         history = self.new_history()
         for observation in observations[-self.settings.history :]:
             history.push(observation)
-        [plan] = self.plan_batch([history], [secrets.randbits(63) if seed is None else seed], [0])
-        return plan.actions
+        plans: list[Plan] = self.plan_batch([history], [secrets.randbits(63) if seed is None else seed], [0])
+        return plans[0].actions
 
+    @torch.inference_mode()
     def plan_batch(self, histories: list[History], seeds: list[int], steps: list[int]) -> list[Plan]:
-        """One plan for each robot, from its history, its episode's seed and its present step."""
-        observations = np.stack([history.rows for history in histories])
-        chunks = self._policy.plan(observations, list(zip(seeds, steps, strict=True)))
-        return [Plan(step, chunk, self.weight_version) for step, chunk in zip(steps, chunks, strict=True)]
+        """One plan for each robot, from its history, its episode's seed and its present step.
+
+        A robot's noise does not depend on which others share the batch.
+        """
+        if self.compiler.switch_if_ready():
+            self._sample = self._new_sampler()
+        policy = self._policy
+        packed = b"".join(history.rows.tobytes() for history in histories)  # far faster than joining records
+        observations = np.frombuffer(packed, self.spec.observation_dtype).reshape(len(histories), -1)
+        generators = map(np.random.default_rng, zip(seeds, steps, strict=True))
+        noise = np.array([random.standard_normal(policy.chunk_shape, np.float32) for random in generators])
+        chunks = self._sample(policy.tensor(noise), *policy.upload(observations)).cpu().numpy()
+        actions = self.spec.action.denormalise(chunks[:, self.settings.past_actions :])
+        return [Plan(step, chunk, self.weight_version) for step, chunk in zip(steps, actions, strict=True)]
+
+    def _new_sampler(self) -> Callable[..., Tensor]:
+        sampler = _Sampler(self._policy)
+        if self.hardware.is_gpu:
+            return Graphed(sampler)
+        return sampler if self.hardware.bf16 or self.compiler.compiled else Traced(sampler)

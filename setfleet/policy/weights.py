@@ -1,17 +1,11 @@
 """Moves weights between devices and NumPy, in which they are stored and sent."""
 
+import warnings
+
 import torch
 from torch import nn
 
 from setfleet.core.arrays import Array
-from setfleet.core.errors import InputError
-
-
-def choose_device(name: str) -> torch.device:
-    device = torch.device(("cuda" if torch.cuda.is_available() else "cpu") if name == "auto" else name)
-    if device.type == "cuda" and (device.index or 0) >= torch.cuda.device_count():
-        raise InputError(f"device {name!r} is not there: torch sees {torch.cuda.device_count()} GPUs")
-    return device
 
 
 def export_weights(module: nn.Module) -> dict[str, Array]:
@@ -19,5 +13,6 @@ def export_weights(module: nn.Module) -> dict[str, Array]:
 
 
 def load_weights(module: nn.Module, weights: dict[str, Array]) -> None:
-    # torch.tensor copies, which it must: arrays from Ray's object store are read-only.
-    module.load_state_dict({name: torch.tensor(array) for name, array in weights.items()})
+    """In place, so that compiled code and CUDA graphs see the new values."""
+    with warnings.catch_warnings(action="ignore"):  # that Ray's arrays are read-only; they are only read
+        module.load_state_dict({name: torch.from_numpy(array) for name, array in weights.items()})

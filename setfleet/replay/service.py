@@ -51,7 +51,7 @@ class Replay:
         self._fresh_share = sets.fresh_share
         self._seed = seed
         self._step_dtype = step_dtype(spec)
-        self._window_dtype = window_dtype(spec, policy.history, policy.horizon)
+        self._window_dtype = window_dtype(spec, *policy.window_shape)
         self._ledger = Ledger()
         self._builders: dict[int, WindowBuilder] = defaultdict(lambda: WindowBuilder(spec, policy, sets))
         self._recent: dict[int, list[_Recent]] = defaultdict(list)
@@ -81,7 +81,7 @@ class Replay:
             unseen = self._unseen(position.seen, round(self._fresh_share * size))
             seed = derive_seed(Stream.SAMPLING, self._seed, position.updates)
             others = as_bytes(self._table.sample(size - len(unseen), seed))
-            packed = np.vstack([*(window.packed for _, window in unseen), others])
+            packed = np.vstack([*(window.packed for _, window in unseen), others]) if unseen else others
             position = replace(
                 position,
                 updates=position.updates + 1,

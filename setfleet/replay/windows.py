@@ -34,7 +34,7 @@ class WindowBuilder:
     def __init__(self, spec: TaskSpec, policy: PolicySettings, sets: SetSettings) -> None:
         self._box = spec.action
         self._sets = sets
-        self._dtype = window_dtype(spec, policy.history, policy.horizon)
+        self._dtype = window_dtype(spec, *policy.window_shape)
         self._step_dtype = step_dtype(spec)
         self._past_actions = policy.past_actions
         self._history_offsets = np.arange(1 - policy.history, 1)
@@ -86,7 +86,9 @@ class WindowBuilder:
 
         centres, radii = self._balls(steps, taught)
         rows = np.empty(len(starts), self._dtype)
-        rows["observation"] = steps["observation"][(starts[:, None] + self._history_offsets).clip(0)]
+        seen, past = rows["observation"], (starts[:, None] + self._history_offsets).clip(0)
+        for key in seen.dtype.names or ():
+            seen[key] = steps["observation"][key][past[:, -seen[key].shape[1] :]]
         rows["centre"] = centres[chunks]
         rows["radius"] = np.where(unknown, np.inf, radii[chunks])
         rows["radius"][:, : self._past_actions] = 0  # already executed, so not the policy's to choose

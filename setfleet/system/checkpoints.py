@@ -37,6 +37,7 @@ class Checkpoint:
             **learner.bundle.describe(),
             "episode_updates": position.episode_updates,
             "seen": position.seen,
+            "forgiven": position.forgiven,
             "seconds": self.seconds,
             "evaluated_updates": self.evaluated_updates,
             "bookmarks": {
@@ -62,7 +63,7 @@ class Checkpoint:
             return Bookmark(Cursor(*mark["cursor"]), parts["proposals"], plan, parts["observation"].tobytes())
 
         seen = {int(robot): Cursor(*cursor) for robot, cursor in stored["seen"].items()}
-        position = Position(stored["updates"], stored["episode_updates"], seen)
+        position = Position(stored["updates"], stored["episode_updates"], seen, stored.get("forgiven", 0))
         learner = LearnerState(
             Bundle.from_description(stored, under("average/")), under("training/"), position
         )

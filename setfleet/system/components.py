@@ -5,17 +5,20 @@ the coordinating process loads neither that nor torch.
 """
 
 from dataclasses import replace
+from functools import cache, partial
 from importlib.util import find_spec
 from typing import TYPE_CHECKING
 
-from setfleet.actors.messages import Bookmark
+from setfleet.actors.messages import Bookmark, Result
 from setfleet.core import plugins
 from setfleet.core.batches import window_dtype
 from setfleet.core.errors import InputError
 from setfleet.core.protocols import SimulatedRobot, Teacher
 from setfleet.core.spec import TaskSpec
+from setfleet.core.ticker import Ticker
 from setfleet.learner.state import LearnerState
 from setfleet.policy.bundle import Bundle
+from setfleet.replay.picture_table import PictureTable
 from setfleet.replay.service import Replay
 from setfleet.replay.table import MemoryTable, Table
 from setfleet.settings import CameraSettings
@@ -26,7 +29,6 @@ from setfleet.teachers.custom import CustomTeacher
 from setfleet.teachers.simulated import SimulatedTeacher
 
 if TYPE_CHECKING:
-    from setfleet.actors.actor import Actor
     from setfleet.actors.evaluator import Evaluator
     from setfleet.learner.learner import Learner
 
@@ -44,28 +46,35 @@ def choose_table(config: RunConfig) -> str:
     return config.replay
 
 
+def build_table(config: RunConfig, spec: TaskSpec, kind: str) -> Table:
+    dtype = window_dtype(spec, *config.policy.window_shape)
+    if kind == "memory":
+        return MemoryTable(dtype, config.sets.capacity)
+    from setfleet.replay.reverb_table import ReverbTable
+
+    if picture_bytes := sum(dtype["observation"][key].itemsize for key in spec.images):
+        return PictureTable(ReverbTable, dtype, config.sets.capacity, picture_bytes)
+    return ReverbTable(dtype, config.sets.capacity)
+
+
 def build_replay(config: RunConfig, spec: TaskSpec, table_kind: str) -> Replay:
-    dtype = window_dtype(spec, config.policy.history, config.policy.horizon)
-    table: Table
-    if table_kind == "reverb":
-        from setfleet.replay.reverb_table import ReverbTable
-
-        table = ReverbTable(dtype, config.sets.capacity)
-    else:
-        table = MemoryTable(dtype, config.sets.capacity)
-    return Replay(table, spec, config.policy, config.sets, config.seed)
+    return Replay(build_table(config, spec, table_kind), spec, config.policy, config.sets, config.seed)
 
 
-def build_learner(config: RunConfig, spec: TaskSpec, state: LearnerState | None) -> "Learner":
+def build_learner(config: RunConfig, spec: TaskSpec, state: LearnerState | None, actors: int) -> "Learner":
+    import joblib
     import torch
 
     from setfleet.learner.learner import Learner
     from setfleet.learner.losses import LOSSES
 
-    torch.set_num_threads(config.threads)
+    cores = joblib.cpu_count()  # within the limits of this process and its container
+    # Threads that wait for a busy core slow all the others. Lockstep runs are often made side by side.
+    spare = cores - actors - 1 if config.policy.is_large and not config.lockstep else 1
+    torch.set_num_threads(max(1, min(config.threads or spare, cores)))
     loss = LOSSES.get(config.method) or plugins.load("method", config.method)
     learner = Learner(
-        spec, config.policy, config.learner, loss, config.seed, config.device, bool(config.init)
+        spec, config.policy, config.learner, loss, config.seed, config.learner_compute, bool(config.init)
     )
     if state:
         learner.restore(state)
@@ -80,8 +89,8 @@ def _seen_through_cameras(robot: SimulatedRobot, config: RunConfig, spec: TaskSp
     )
 
 
-def build_robot(config: RunConfig, spec: TaskSpec, stock: bool = False) -> SimulatedRobot:
-    robot = find_task(config.task).make_robot(replace(config.task_options, stock=stock))
+def build_robot(config: RunConfig, spec: TaskSpec) -> SimulatedRobot:
+    robot = find_task(config.task).make_robot(config.task_options)
     return _seen_through_cameras(robot, config, spec)
 
 
@@ -104,18 +113,28 @@ def build_taught_robot(
     return _seen_through_cameras(robot, config, spec), teacher
 
 
-def build_actor(
-    config: RunConfig, spec: TaskSpec, mentor: Bundle | None, bookmarks: dict[int, Bookmark]
-) -> "Actor":
-    from setfleet.actors.actor import Actor
+class ActorWorker:
+    """An actor that, while its robots wait for a verdict on the policy, helps to reach it."""
 
-    actor = Actor(lambda: build_taught_robot(config, spec, mentor), config.seed, config.teacher)
-    actor.restore(bookmarks)
-    return actor
+    def __init__(
+        self, config: RunConfig, spec: TaskSpec, mentor: Bundle | None, bookmarks: dict[int, Bookmark]
+    ) -> None:
+        from setfleet.actors.actor import Actor
+
+        ticker = Ticker(spec.rate_hz) if config.realtime and spec.rate_hz else None
+        make_pair = partial(build_taught_robot, config, spec, mentor)
+        actor = Actor(make_pair, config.seed, config.teacher, config.planner_compute, ticker)
+        actor.restore(bookmarks)
+        self.run, self.save = actor.run, actor.save
+        self._evaluator = cache(partial(build_evaluator, config, spec))
+
+    def evaluate(self, bundle: Bundle, seeds: list[int], seconds: float) -> list[Result] | None:
+        return self._evaluator().evaluate(bundle, seeds, seconds)
 
 
-def build_evaluator(config: RunConfig, spec: TaskSpec, stock: bool = False) -> "Evaluator":
+def build_evaluator(config: RunConfig, spec: TaskSpec) -> "Evaluator":
     from setfleet.actors.evaluator import Evaluator
 
-    robots = 1 if stock else _EVALUATION_ROBOTS  # a stock simulator takes 300 MB
-    return Evaluator(lambda: build_robot(config, spec, stock), robots)
+    robots = 1 if config.stock else _EVALUATION_ROBOTS  # a stock simulator takes 300 MB
+    compute = config.planner_compute._replace(compile=False)
+    return Evaluator(lambda: build_robot(config, spec), robots, compute)

@@ -13,6 +13,7 @@ from setfleet.core import plugins
 from setfleet.core.errors import InputError, unknown_name
 from setfleet.settings import (
     CameraSettings,
+    Compute,
     Count,
     CountOrZero,
     EvaluationSettings,
@@ -34,7 +35,8 @@ MAX_ROBOTS = 4096
 MAX_CONFIG_BYTES = 2**20
 LIMITS = ("stop_at_success", "max_episodes", "max_teacher_steps", "max_updates", "max_seconds")
 # These say where and how long a run goes on, not what it learns, so `--resume` may change them.
-_ADJUSTABLE = (*LIMITS, "robots", "actors", "threads", "lockstep", "address", "replay", "device")
+_PLACING = ("robots", "actors", "threads", "lockstep", "realtime", "address", "replay")
+_ADJUSTABLE = (*LIMITS, *_PLACING, *Compute._fields)
 _ADJUSTABLE_SECTIONS = ("evaluation", "recovery")
 
 
@@ -47,14 +49,18 @@ class RunConfig(Section):
     obs: Literal["state", "image"] | None = None
     control: Literal["absolute", "velocity"] | None = None
     max_steps: Count | None = None
+    stock: bool = False
 
     robots: Annotated[int, Field(ge=1, le=MAX_ROBOTS)] = 4
     actors: Annotated[int, Field(ge=1, le=MAX_ROBOTS)] | None = None
-    threads: Annotated[int, Field(ge=1, le=1024)] = 1
+    threads: Annotated[int, Field(ge=1, le=1024)] | None = None
     lockstep: bool = False
+    realtime: bool = False
     address: str | None = None
     replay: Literal["auto", "reverb", "memory"] = "auto"
     device: Annotated[str, Field(pattern=r"^(auto|cpu|cuda(:\d+)?)$")] = "auto"
+    precision: Literal["auto", "fp32", "bf16"] = "auto"
+    compile: bool | None = None
 
     stop_at_success: Annotated[float, Field(gt=0, le=1)] | None = None
     max_episodes: Count | None = None
@@ -77,6 +83,8 @@ class RunConfig(Section):
             raise ValueError(unknown_name("method", self.method, [*METHODS, "module:attribute"]))
         if self.lockstep and self.address:
             raise ValueError("lockstep runs in one process, so it takes no address")
+        if self.lockstep and (self.realtime or self.compile):
+            raise ValueError("lockstep is exactly repeatable, which rules out realtime and compile")
         if self.lockstep and self.replay == "reverb":
             raise ValueError("lockstep uses the memory table, because Reverb's sampling cannot be seeded")
         if self.learner.target_time >= self.policy.diffusion_steps:
@@ -92,7 +100,16 @@ class RunConfig(Section):
 
     @property
     def task_options(self) -> TaskOptions:
-        return TaskOptions(self.control, self.obs, self.max_steps)
+        return TaskOptions(self.control, self.obs, self.max_steps, self.stock)
+
+    @property
+    def learner_compute(self) -> Compute:
+        return Compute(self.device, self.precision, False if self.lockstep else self.compile)
+
+    @property
+    def planner_compute(self) -> Compute:
+        """A small network plans sooner on the CPU beside its robots."""
+        return self.learner_compute if self.policy.is_large else Compute(precision=self.precision)
 
     @property
     def references(self) -> list[str]:

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from setfleet.core.spec import TaskSpec
 from setfleet.policy.bundle import Bundle
 from setfleet.replay.log import EpisodeLog
+from setfleet.settings import Compute
 from setfleet.system.broadcast import Broadcast, EffectMeter
 from setfleet.system.config import RunConfig
 from setfleet.system.journal import Journal
@@ -24,3 +25,9 @@ class RunContext:
     supervisor: Supervisor
     broadcast: Broadcast
     effects: EffectMeter
+
+
+def may_compile(run: RunContext, compute: Compute) -> bool:
+    """If so, a call that has always been quick can suddenly take many seconds."""
+    on_gpu = run.supervisor.layout.gpus > 0 and compute.device != "cpu"
+    return on_gpu and run.config.policy.is_large if compute.compile is None else compute.compile

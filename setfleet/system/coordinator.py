@@ -74,7 +74,7 @@ class Coordinator:
 
         So its robots move only when all credit is spent, and timing cannot change what they do.
         """
-        for stage in (self._save, self._learning.dispatch, self._evaluation.dispatch, self._act):
+        for stage in (self._save, self._learning.dispatch, self._evaluate, self._act):
             if stage() and self._run.supervisor.layout.serial:
                 return
 
@@ -83,9 +83,16 @@ class Coordinator:
 
     def _act(self) -> bool:
         in_flight = 2 * TICKS_PER_CALL * self._fleet.robots
-        if self._data_limit() or self._evaluation.confirming or not self._learning.has_room(in_flight):
+        should_wait = self._evaluation.confirming or not self._learning.has_room(in_flight)
+        if self._data_limit() or (should_wait and not self._run.config.realtime):
             return False
         return self._fleet.dispatch()
+
+    def _evaluate(self) -> bool:
+        """Actors help while their robots wait, unless that would take a second copy of large weights."""
+        config = self._run.config
+        may_help = not (config.realtime or config.policy.is_large or self._run.supervisor.layout.serial)
+        return self._evaluation.dispatch(self._fleet.actors if may_help else [])
 
     def _collect(self) -> None:
         self._run.supervisor.collect(_LOOK_SECONDS)
@@ -163,7 +170,7 @@ class Coordinator:
         elif reason in _EVALUATED_AT_THE_END:
             self._evaluation.begin_final()
             while self._evaluation.busy and not (self._interrupted() or self._stop_requested):
-                self._evaluation.dispatch()
+                self._evaluate()
                 self._collect()
 
     def _take_requests(self) -> None:

@@ -25,6 +25,8 @@ class Trial:
     effort: dict[str, float]  # what the run had spent when these weights were published
     final: bool
     results: list[Result] = field(default_factory=list)
+    handed_out: int = 0  # episodes
+    shares: dict[str, range] = field(default_factory=dict)  # by worker: the episodes that it still owes
 
     @property
     def score(self) -> dict[str, Any]:
@@ -58,19 +60,29 @@ class Evaluation:
         """Drops any trial in progress for one of the newest weights."""
         self._trial = self._new_trial(final=True) if self._run.config.evaluation.final_episodes else None
 
-    def dispatch(self) -> bool:
+    def dispatch(self, helpers: list[str]) -> bool:
+        """`helpers` are workers that may share the episodes of a trial that robots are waiting for."""
         run, bundle, every = self._run, self._run.broadcast.bundle, self._run.config.evaluation.every
-        if not bundle or not run.supervisor.is_idle(EVALUATOR):
-            return False
-        if not self._trial and bundle.updates // every > self.evaluated_updates // every:
+        is_due = bundle and bundle.updates // every > self.evaluated_updates // every
+        if is_due and not self._trial and run.supervisor.is_idle(EVALUATOR):
             self._trial = self._new_trial(final=False)
         if not (trial := self._trial):
             return False
-        done = len(trial.results)
-        episodes = range(done, min(done + run.config.evaluation.episodes, self._episodes_wanted(trial)))
-        seeds = [derive_seed(Stream.STOPPING, run.config.seed, trial.bundle.updates, n) for n in episodes]
-        then = partial(self._scored, trial)
-        run.supervisor.submit(EVALUATOR, "evaluate", trial.shared, seeds, _CALL_SECONDS, then=then)
+        workers = [EVALUATOR, *(helpers if trial.results or trial.final else [])]
+        return sum(self._hand_out(trial, name) for name in workers if run.supervisor.is_idle(name)) > 0
+
+    def _hand_out(self, trial: Trial, worker: str) -> bool:
+        run, first = self._run, trial.handed_out
+        if worker not in trial.shares:
+            wanted = self._episodes_wanted(trial)
+            trial.handed_out = max(first, min(first + run.config.evaluation.episodes, wanted))
+            if trial.handed_out == first:
+                return False
+            trial.shares[worker] = range(first, trial.handed_out)
+        updates = trial.bundle.updates
+        seeds = [derive_seed(Stream.STOPPING, run.config.seed, updates, n) for n in trial.shares[worker]]
+        then = partial(self._scored, trial, worker)
+        run.supervisor.submit(worker, "evaluate", trial.shared, seeds, _CALL_SECONDS, then=then)
         return True
 
     def _new_trial(self, final: bool) -> Trial:
@@ -87,14 +99,18 @@ class Evaluation:
     def _could_pass(self, trial: Trial) -> bool:
         target, episodes = self._run.config.stop_at_success, self._run.config.evaluation.confirm_episodes
         failures = sum(not result.success for result in trial.results)
-        return target is not None and (episodes - failures) / episodes >= target
+        likely_at_most = trial.score["interval"][1] if trial.results else 1.0
+        return target is not None and min((episodes - failures) / episodes, likely_at_most) >= target
 
-    def _scored(self, trial: Trial, results: list[Result] | None) -> None:
+    def _scored(self, trial: Trial, worker: str, results: list[Result] | None) -> None:
         journal = self._run.journal
         for problem in {result.problem for result in results or [] if result.problem}:
             journal.warn(f"an evaluation episode counts as failed: {problem.summary}", problem.details)
-        trial.results += results or []
-        if trial is not self._trial or len(trial.results) < self._episodes_wanted(trial):
+        if trial is not self._trial or results is None:
+            return
+        del trial.shares[worker]
+        trial.results += results
+        if len(trial.results) < self._episodes_wanted(trial):
             return
         self._trial, self.latest = None, trial
         if not trial.final:

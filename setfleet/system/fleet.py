@@ -5,12 +5,27 @@ from typing import Any
 
 from setfleet.actors.messages import ActorReport, Bookmark
 from setfleet.core.records import START, Cursor, Segment
-from setfleet.system.components import build_actor
-from setfleet.system.context import RunContext
+from setfleet.system.components import ActorWorker
+from setfleet.system.config import RunConfig
+from setfleet.system.context import RunContext, may_compile
+from setfleet.system.layout import Layout
 
 TICKS_PER_CALL = 4  # so steps reach the log, and weights the robots, at least once per executed chunk
+_STEPS_PER_CALL = 128
 _ROBOTS_PER_ACTOR = 4  # until every spare core has an actor
 _SHARE_STEPS = 1000  # the takeover share is over about this many recent steps
+
+
+def _actor_number(robot: int, config: RunConfig, layout: Layout) -> int:
+    if config.actors and not layout.serial:
+        return robot % config.actors
+    if layout.serial or (layout.gpus and config.planner_compute.device != "cpu"):
+        return 0  # one copy of the weights plans for all
+    return robot // _ROBOTS_PER_ACTOR % max(1, layout.cores - 1)
+
+
+def count_actors(robots: int, config: RunConfig, layout: Layout) -> int:
+    return len({_actor_number(robot, config, layout) for robot in range(robots)})
 
 
 class Fleet:
@@ -36,16 +51,16 @@ class Fleet:
 
     def resize(self, robots: int) -> None:
         """Robots are added and removed at the high end. The others keep their actor and their episode."""
-        self.robots = robots
+        run, self.robots = self._run, robots
         for assigned in self._assigned.values():
             assigned.clear()
         for robot in range(robots):
-            name = self._actor_of(robot)
+            name = f"actor-{_actor_number(robot, run.config, run.supervisor.layout)}"
             if name not in self._assigned:
                 self._assigned[name] = []
-                self._run.supervisor.add(name, self._actor_recipe)
+                run.supervisor.add(name, self._actor_recipe, not may_compile(run, run.config.planner_compute))
             self._assigned[name].append(robot)
-            self._run.supervisor.forget_pace(name)  # its next call may have robots to build
+            run.supervisor.forget_pace(name)  # its next call may have robots to build
 
     def dispatch(self) -> bool:
         """Starts every idle actor on its next few ticks, and returns whether there was one."""
@@ -55,9 +70,8 @@ class Fleet:
         idle = [name for name, robots in self._assigned.items() if robots and run.supervisor.is_idle(name)]
         for name in idle:
             logged = {robot: self._logged(robot) for robot in self._assigned[name]}
-            run.supervisor.submit(
-                name, "run", logged, run.broadcast.shared, TICKS_PER_CALL, then=self._reported
-            )
+            ticks = self._ticks(len(logged))
+            run.supervisor.submit(name, "run", logged, run.broadcast.shared, ticks, then=self._reported)
         return bool(idle)
 
     def flush(self) -> bool:
@@ -71,14 +85,14 @@ class Fleet:
                 self._recent_totals.popleft()
         return not self._unwritten
 
-    def _actor_recipe(self) -> tuple[Any, ...]:
-        return build_actor, self._run.config, self._run.spec, self._run.mentor, self._bookmarks
+    def _ticks(self, robots: int) -> int:
+        """Few enough that the credit from one call keeps the learner busy during the next."""
+        if self._run.supervisor.layout.serial:
+            return TICKS_PER_CALL
+        return 1 if self._run.config.realtime else max(1, min(TICKS_PER_CALL, _STEPS_PER_CALL // robots))
 
-    def _actor_of(self, robot: int) -> str:
-        layout, actors = self._run.supervisor.layout, self._run.config.actors
-        if layout.serial:
-            return "actor-0"
-        return f"actor-{robot % actors if actors else robot // _ROBOTS_PER_ACTOR % max(1, layout.cores - 1)}"
+    def _actor_recipe(self) -> tuple[Any, ...]:
+        return ActorWorker, self._run.config, self._run.spec, self._run.mentor, self._bookmarks
 
     def _logged(self, robot: int) -> Cursor:
         return self._run.log.ledger.cursors.get(robot, START)

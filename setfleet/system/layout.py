@@ -40,9 +40,11 @@ class Layout(Protocol):
     name: str
     serial: bool  # one call at a time, in a fixed order
     cores: int
+    gpus: int  # that are shared out among workers
 
     def call(self, worker: str, method: str, *args: Any, leave_payload: bool = False) -> Future[Any]:
         """A call may run more than once, so every method of every component is safe to repeat.
+        Calls to one worker run in the order in which they were made.
 
         With `leave_payload` the method returns (summary, payload). The payload is then not fetched, and
         can only be passed on to another call.
@@ -63,6 +65,7 @@ class Lockstep:
     name = "lockstep"
     serial = True
     cores = 1
+    gpus = 0
 
     def __init__(self) -> None:
         self._hosts: dict[str, Host] = {}

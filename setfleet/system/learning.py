@@ -1,7 +1,10 @@
 """Moves data from the log through replay to the learner, and its weights to the broadcast."""
 
 import math
+import time
 from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from setfleet.core.batches import Position
@@ -10,13 +13,14 @@ from setfleet.learner.state import LearnerReport, LearnerState
 from setfleet.policy.bundle import Bundle
 from setfleet.replay.service import Order, ReplayStatus
 from setfleet.system.components import build_learner, build_replay
-from setfleet.system.context import RunContext
+from setfleet.system.context import RunContext, may_compile
+from setfleet.system.fleet import count_actors
 
 REPLAY, LEARNER = "replay", "learner"
 READ_BYTES = 2**20  # of the log per call, so that a rebuild is many short calls
-# A round is the updates between two publications. It is short, so that corrections take effect soon,
-# but long enough that exporting the weights takes at most this share of it.
-_ROUND_SECONDS, _EXPORT_SHARE, _MAX_ROUND = 0.1, 0.05, 64
+# A round is the updates of one call. It is short, so that corrections take effect soon.
+_ROUND_SECONDS, _MAX_ROUND = 0.08, 64
+_MAX_DEBT_SECONDS = 30  # of updates, owed to robots that cannot wait
 
 
 class Learning:
@@ -26,15 +30,21 @@ class Learning:
         self.loss: float | None = None
         self.inside_share: float | None = None
         self.skipped = 0
+        self.seconds = dict.fromkeys(("updating", "publishing", "waiting_for_batches", "without_credit"), 0.0)
         self._run = run
         self._stored_state = stored_state
         self._ordered = self.position  # after the batches sampled so far
-        self._batches: Any = None  # sampled ahead, while the learner is busy
+        self._batches: tuple[int, Any] | None = None  # how many, and the layout's stand-in for them
         self._unpublished: Bundle | None = None
-        self._round = 1
+        self._unexported: list[tuple[int, float]] | None = None  # first uses, if the weights have changed
+        self._next_export = 0.0
+        self._round, self._update_seconds = 1, 0.0
+        self._cause_of_idling = "without_credit"
         self._offset = 0  # in the log, of replay
         self._rebuilt = False
-        run.supervisor.add(LEARNER, self._learner_recipe)
+        run.supervisor.add(
+            LEARNER, self._learner_recipe, steady=not may_compile(run, run.config.learner_compute)
+        )
         run.supervisor.add(REPLAY, self._replay_recipe)
 
     @property
@@ -44,7 +54,7 @@ class Learning:
     @property
     def settled(self) -> bool:
         """Whether everything in the log has been learned from."""
-        return self._offset == self._run.log.length and not self.backlog
+        return self._offset == self._run.log.length and not self.backlog and self._unexported is None
 
     def has_room(self, steps: int) -> bool:
         """Whether simulated robots may go on. `steps` is how far replay may lag behind the log."""
@@ -55,12 +65,22 @@ class Learning:
     def dispatch(self) -> bool:
         """Starts whichever calls are due, and returns whether there was one."""
         self._publish(self._unpublished)
-        supervisor, started = self._run.supervisor, False
-        if self._batches is not None and supervisor.is_idle(LEARNER):
-            batches, self._batches = self._batches, None
-            supervisor.submit(LEARNER, "train", batches, then=self._trained)
-            started = True
-        return (supervisor.is_idle(REPLAY) and (self._sample() or self._feed())) or started
+        started = self._train()
+        return (self._run.supervisor.is_idle(REPLAY) and (self._sample() or self._feed())) or started
+
+    def _train(self) -> bool:
+        supervisor = self._run.supervisor
+        export_owed = self._unexported is not None and time.monotonic() >= self._next_export
+        if self._batches is not None and supervisor.can_queue(LEARNER):
+            (count, batches), self._batches = self._batches, None
+        elif export_owed and supervisor.is_idle(LEARNER):
+            count, batches = 0, []
+        else:
+            return False
+        supervisor.submit(
+            LEARNER, "train", batches, supervisor.layout.serial, then=partial(self._trained, count)
+        )
+        return True
 
     def _publish(self, bundle: Bundle | None) -> None:
         """If the disk is full, keeps the bundle for the next try."""
@@ -74,8 +94,10 @@ class Learning:
     def _learner_recipe(self) -> tuple[Any, ...]:
         state = self._stored_state()
         self.position = self._ordered = state.position if state else Position()
-        self._batches = None
-        return build_learner, self._run.config, self._run.spec, state
+        self._batches = self._unexported = None
+        run = self._run
+        actors = count_actors(run.config.robots, run.config, run.supervisor.layout)
+        return build_learner, run.config, run.spec, state, actors
 
     def _replay_recipe(self) -> tuple[Any, ...]:
         self.replay, self._offset, self._rebuilt = ReplayStatus(), 0, False
@@ -104,6 +126,11 @@ class Learning:
     def _sample(self) -> bool:
         if self._batches is not None or not self._rebuilt or not self._run.broadcast.bundle:
             return False
+        if not self._run.supervisor.can_queue(
+            LEARNER
+        ):  # drawn any sooner, they would miss the newest windows
+            return False
+        self._forgive()
         config, start, credit = self._run.config, self._ordered, self._credit(self._ordered)
         allowed = math.inf if config.max_updates is None else max(0, config.max_updates - start.updates)
         count = int(min(self._round, credit.total, allowed))
@@ -115,19 +142,39 @@ class Learning:
 
         def sampled(result: tuple[Position, Any]) -> None:
             if self._ordered is start:  # else the learner has restarted, from an earlier position
-                self._ordered, self._batches = result
+                self._ordered, self._batches = result[0], (count, result[1])
 
         self._run.supervisor.submit(REPLAY, "sample", start, orders, then=sampled, leave_payload=True)
         return True
 
-    def _trained(self, report: LearnerReport) -> None:
-        self.position = report.position
-        self.loss, self.inside_share = report.loss, report.inside_share
+    def _forgive(self) -> None:
+        if self._run.config.realtime and self._update_seconds:
+            excess = self._credit(self._ordered).in_episode - math.ceil(
+                _MAX_DEBT_SECONDS / self._update_seconds
+            )
+            self._ordered = replace(self._ordered, forgiven=self._ordered.forgiven + max(0, excess))
+
+    def _trained(self, count: int, report: LearnerReport) -> None:
+        self.position, started = report.position, time.monotonic()
+        if count > report.skipped:
+            self.loss, self.inside_share = report.loss, report.inside_share
+            self._unexported = (self._unexported or []) + report.first_uses
         self._publish(report.bundle)
-        if bundle := self._run.broadcast.bundle:
-            self._run.effects.trained(bundle.version, report.first_uses)
+        if report.bundle and (published := self._run.broadcast.bundle):
+            self._run.effects.trained(published.version, self._unexported or [])
+            self._unexported = None
+        self._next_export = started + report.next_export_seconds
         if report.skipped:
             self.skipped += report.skipped
             self._run.journal.warn(f"skipped {report.skipped} updates whose loss was not finite")
-        seconds = max(_ROUND_SECONDS, report.export_seconds / _EXPORT_SHARE)
-        self._round = min(_MAX_ROUND, math.ceil(seconds / max(report.update_seconds, 1e-6)))
+        if report.loss is not None:
+            self._update_seconds = report.update_seconds / count
+            self._round = min(_MAX_ROUND, math.ceil(_ROUND_SECONDS / self._update_seconds))
+        self._account(report)
+
+    def _account(self, report: LearnerReport) -> None:
+        """The pause before a call is put down to how things stood at the end of the call before."""
+        self.seconds[self._cause_of_idling] += report.idle_seconds
+        self.seconds["updating"] += report.update_seconds
+        self.seconds["publishing"] += report.export_seconds
+        self._cause_of_idling = "waiting_for_batches" if self.backlog else "without_credit"

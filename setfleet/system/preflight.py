@@ -71,6 +71,8 @@ def _check(config: RunConfig, spec: TaskSpec) -> None:
                 raise InputError(
                     f"teacher.{key} would have no effect on your own teacher, {config.teacher.name}"
                 )
+    if config.realtime and not spec.rate_hz:
+        raise InputError("realtime needs the task's rate; give its Task a rate_hz")
     if config.camera != CameraSettings() and not spec.images:
         raise InputError("[camera] settings need a task with images; add --obs image")
     for key, size in spec.images.items():

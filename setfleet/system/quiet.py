@@ -26,6 +26,9 @@ _FOR_WORKERS = {
     "OPENBLAS_NUM_THREADS": "1",
     "TF_NUM_INTRAOP_THREADS": "1",
     "TF_NUM_INTEROP_THREADS": "1",
+    # Freed batches and activations are used again. Pages fresh from the kernel cost ten times a copy.
+    "MALLOC_MMAP_THRESHOLD_": str(2**25),
+    "MALLOC_TRIM_THRESHOLD_": str(2**28),
     "RAY_worker_niceness": "0",  # at Ray's 15, any other busy program starves the run
     "RAY_enable_metrics_collection": "0",
     "RAY_kill_worker_timeout_milliseconds": "100",  # a hung worker is not asked twice

@@ -25,6 +25,8 @@ from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy  # noq
 
 _NO_TPUS = {"TPU": 0.0}  # else Ray may ask a metadata service about them
 _WRONG_TOKEN = f"the cluster did not accept the token; set {quiet.TOKEN_VARIABLE} to that of its nodes"
+# Over half, so that no two learners share a GPU, with room for the planners beside it.
+_GPU_SHARES, _PLANNER_GPU_SHARE = {"learner": 0.55, "replay": 0.0}, 0.0001
 _INIT: dict[str, Any] = {"log_to_driver": False, "logging_level": logging.ERROR}
 
 
@@ -50,8 +52,8 @@ def quiet_ray(token: str | None) -> Iterator[Path]:
 
 
 @contextmanager
-def running_node(token: str, ip: str, port: int | None, head: str | None) -> Iterator[Any]:
-    """A head on `port`, or a node that joins `head`.
+def running_node(token: str | None, ip: str, port: int | None, head: str | None) -> Iterator[Any]:
+    """A head on `port` or any free one, or a node that joins `head`.
 
     `ray start` joins only after looking up a route to a public address, even when it is told its own
     address, and a head that it starts opens a client port. A `Node` given its address does neither.
@@ -95,17 +97,16 @@ class RayLayout:
             token = os.environ.get(quiet.TOKEN_VARIABLE) or (
                 None if config.address else secrets.token_hex(32)
             )
-            scratch = stack.enter_context(quiet_ray(token))
-            stack.callback(ray.shutdown)
             if config.address:
+                stack.enter_context(quiet_ray(token))
+                stack.callback(ray.shutdown)
                 _connect(config.address, user_modules(config.references))
-            else:
-                ray.init(
-                    "local", include_dashboard=False, resources=_NO_TPUS, _temp_dir=str(scratch), **_INIT
-                )
-                stack.callback(_end_workers, ray._private.worker._global_node)
+            else:  # a bare `ray.init` would start two more processes, which nothing here needs
+                head = stack.enter_context(running_node(token, "127.0.0.1", port=None, head=None))
+                stack.callback(ray.shutdown)
+                ray.init(head.gcs_address, **_INIT)
             self._cleanup = stack.pop_all()
-        self.cores = int(ray.cluster_resources().get("CPU", 1))
+        self.cores, self.gpus = (int(ray.cluster_resources().get(kind, 0)) for kind in ("CPU", "GPU"))
 
     def call(self, worker: str, method: str, *args: Any, leave_payload: bool = False) -> Future[Any]:
         if worker not in self._hosts:
@@ -143,14 +144,16 @@ class RayLayout:
             "max_restarts": self._config.recovery.max_restarts + 1,  # the supervisor gives up first
             "max_task_retries": -1,
         }
-        if worker not in ("learner", "replay"):
+        plans_on_gpu = self.gpus and self._config.planner_compute.device != "cpu"
+        if worker not in ("learner", "replay") and not plans_on_gpu:
             return {**options, "scheduling_strategy": "SPREAD"}
         # Chosen anew for each replacement, and binding: a learner must not wait for a GPU that has died.
         nodes = [entry for entry in ray.nodes() if entry["Alive"]]
         here = ray.get_runtime_context().get_node_id()
         chosen, gpus = place_learner(nodes, here, wants_gpu=self._config.device != "cpu")
         strategy = NodeAffinitySchedulingStrategy(chosen, soft=False)
-        return {**options, "scheduling_strategy": strategy, "num_gpus": gpus if worker == "learner" else 0}
+        share = _GPU_SHARES.get(worker, _PLANNER_GPU_SHARE)
+        return {**options, "scheduling_strategy": strategy, "num_gpus": gpus * share}
 
 
 def place_learner(nodes: list[dict[str, Any]], here: str, wants_gpu: bool) -> tuple[str, int]:

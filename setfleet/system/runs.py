@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 from setfleet.core.errors import InputError, RunError
 from setfleet.policy.bundle import Bundle
 from setfleet.replay.log import LogReader
+from setfleet.settings import Compute
 from setfleet.system.config import MAX_ROBOTS
 from setfleet.system.run_folder import PathLike, RunFolder, read_json, write_json
 
@@ -31,7 +32,7 @@ def load_policy(run: PathLike, device: str = "cpu") -> "Planner":
     bundle = read_bundle(run)
     from setfleet.policy.planner import Planner
 
-    return Planner(bundle, device)
+    return Planner(bundle, Compute(device))
 
 
 def read_mentor(folder: RunFolder) -> Bundle | None:

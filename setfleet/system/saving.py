@@ -36,10 +36,12 @@ class Saving:
     def dispatch(self, updates: int) -> bool:
         """Saves if it is time and anything has changed."""
         self.is_current &= updates == self.saved_updates
-        started = time.monotonic()
-        if self.is_current or started < self._due or not self._run.supervisor.is_idle(LEARNER):
+        started, supervisor = time.monotonic(), self._run.supervisor
+        if self.is_current or started < self._due:
             return False
-        self._run.supervisor.submit(LEARNER, "save", then=lambda state: self._received(state, started))
+        if not supervisor.can_queue(LEARNER) or supervisor.has_call(LEARNER, "save"):
+            return False
+        supervisor.submit(LEARNER, "save", then=lambda state: self._received(state, started))
         return True
 
     def save_next(self) -> None:

@@ -59,6 +59,8 @@ class Summariser:
             "skipped_updates": learning.skipped,
             "checkpoint_updates": self._saving.saved_updates,
             "backlog": learning.backlog,
+            "forgiven_updates": learning.position.forgiven,
+            "learner_seconds": {cause: round(seconds, 3) for cause, seconds in learning.seconds.items()},
             "loss": learning.loss,
             "inside_share": learning.inside_share,
             "weight_version": bundle.version if bundle else 0,

@@ -1,7 +1,8 @@
-"""Keeps workers alive: one call in flight for each, a deadline on every call, and a budget of restarts."""
+"""Keeps workers alive: a deadline on every call, and a budget of restarts."""
 
 import time
 import traceback
+from collections import deque
 from collections.abc import Callable
 from concurrent.futures import FIRST_COMPLETED, Future, wait
 from dataclasses import dataclass, field
@@ -31,7 +32,7 @@ class _Call:
 class _Worker:
     recipe: Recipe
     steady: bool
-    call: _Call | None = None
+    calls: deque[_Call] = field(default_factory=deque)  # the first is in progress
     pid: int | None = None  # None while it is down
     restarts: int = 0
     ever_started: bool = False
@@ -62,7 +63,15 @@ class Supervisor:
         return self._workers[name].pid is not None
 
     def is_idle(self, name: str) -> bool:
-        return self._workers[name].call is None
+        return not self._workers[name].calls
+
+    def can_queue(self, name: str) -> bool:
+        """Whether a call may be lined up behind the one in progress, so that the worker never waits."""
+        overlap = self.is_up(name) and not self.layout.serial
+        return len(self._workers[name].calls) <= overlap
+
+    def has_call(self, name: str, method: str) -> bool:
+        return any(call.method == method for call in self._workers[name].calls)
 
     def forget_pace(self, name: str) -> None:
         """The worker's next calls get as long as its first ones."""
@@ -78,18 +87,19 @@ class Supervisor:
         )
         allowed = max(least, _PATIENCE * worker.slowest.get(method, 0.0))
         future = self.layout.call(name, method, *args, leave_payload=leave_payload)
-        worker.call = _Call(method, future, then, allowed, worker.slowest)
+        worker.calls.append(_Call(method, future, then, allowed, worker.slowest))
 
     def collect(self, timeout: float) -> None:
         """Waits for a call to end, then handles every result, failure and missed deadline."""
-        if futures := [worker.call.future for worker in self._workers.values() if worker.call]:
+        if futures := [worker.calls[0].future for worker in self._workers.values() if worker.calls]:
             wait(futures, timeout, FIRST_COMPLETED)
         else:
             time.sleep(timeout)
         now = self._clock()
         passed, self._last_look = min(now - self._last_look, _LONGEST_PAUSE), now
         for name, worker in list(self._workers.items()):
-            if call := worker.call:
+            if worker.calls:
+                call = worker.calls[0]
                 call.elapsed += passed
                 if call.future.done():
                     self._finish(name, call)
@@ -106,6 +116,7 @@ class Supervisor:
     def _start(self, name: str) -> None:
         worker = self._workers[name]
         worker.pid, worker.slowest = None, {}  # if it was only slow, its new pace is measured afresh
+        worker.calls.clear()
 
         def started(pid: int) -> None:
             worker.pid, worker.ever_started = pid, True
@@ -114,7 +125,7 @@ class Supervisor:
 
     def _finish(self, name: str, call: _Call) -> None:
         worker = self._workers[name]
-        worker.call = None
+        worker.calls.popleft()
         error = call.future.exception()
         if error is None:
             call.pace[call.method] = max(call.elapsed, _FORGETTING * call.pace.get(call.method, 0))

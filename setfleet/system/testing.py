@@ -5,6 +5,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+from setfleet.actors.messages import Result
 from setfleet.core.arrays import Array
 from setfleet.core.errors import InputError, unknown_name
 from setfleet.core.seeds import Stream, derive_seed
@@ -14,10 +15,11 @@ from setfleet.system.config import RunConfig, merged, read_toml, resolve
 from setfleet.system.run_folder import PathLike, RunFolder
 from setfleet.system.runs import read_bundle, read_mentor
 from setfleet.system.scoring import score_despite_errors
-from setfleet.tasks.catalogue import task_spec
+from setfleet.tasks.catalogue import BUILT_IN, task_spec
 
 MAX_EPISODES = 1_000_000
 _FILMED_EPISODES = 3
+_SHARE_EPISODES, _MAX_PROCESSES = 25, 8
 
 
 def unseen_seeds(episodes: int, seed: int) -> list[int]:
@@ -43,7 +45,10 @@ def evaluate(
     """
     seeds, folder = unseen_seeds(episodes, seed), RunFolder(run)
     folder.require_run()
-    bundle, config = read_bundle(run), resolve(merged(read_toml(folder.config), {"camera": camera}))
+    bundle, config = (
+        read_bundle(run),
+        resolve(merged(read_toml(folder.config), {"camera": camera, "stock": stock})),
+    )
     task_spec(config.task, config.task_options, bundle.spec).require_same(bundle.spec, str(folder.policy))
     if camera and not bundle.spec.images:
         raise InputError(f"the policy of {folder.path} has no cameras to perturb")
@@ -51,9 +56,27 @@ def evaluate(
         raise InputError("--video-teacher needs --video")
     if video:
         _film(Path(video).expanduser(), config, bundle, read_mentor(folder), seeds, video_teacher)
-    results = build_evaluator(config, bundle.spec, stock).evaluate(bundle, seeds)
-    assert results
+    results = _play(config, bundle, seeds)
     return {**score_despite_errors(results), "weight_version": bundle.version, "stock": stock}
+
+
+def _play(config: RunConfig, bundle: Bundle, seeds: list[int]) -> list[Result]:
+    """On several cores where that is safe. The shares, and so the results, do not depend on how many."""
+    if len(seeds) <= _SHARE_EPISODES or config.task not in BUILT_IN or config.policy.is_large:
+        return _play_share(config, bundle, seeds)
+    import joblib
+
+    shares = [seeds[first : first + _SHARE_EPISODES] for first in range(0, len(seeds), _SHARE_EPISODES)]
+    with joblib.parallel_config("loky", inner_max_num_threads=1):
+        parallel = joblib.Parallel(min(len(shares), joblib.cpu_count(), _MAX_PROCESSES))
+        played = parallel(joblib.delayed(_play_share)(config, bundle, share) for share in shares)
+    return [result for results in played for result in results]
+
+
+def _play_share(config: RunConfig, bundle: Bundle, seeds: list[int]) -> list[Result]:
+    results = build_evaluator(config, bundle.spec).evaluate(bundle, seeds)
+    assert results
+    return results
 
 
 def _film(

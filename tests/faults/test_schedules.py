@@ -70,13 +70,15 @@ class FaultyLayout(Lockstep):
     st.integers(0, 10**6),
     st.lists(st.sampled_from(FAULTS), min_size=1, unique=True),
     st.sampled_from([0.03, 0.1]),
+    st.booleans(),
 )
-def test_every_acknowledged_step_counts_exactly_once(tmp_path_factory, seed, faults, rate):
+def test_every_acknowledged_step_counts_exactly_once(tmp_path_factory, seed, faults, rate, serial):
     recovery = {"max_restarts": 10**6, "start_seconds": 4, "checkpoint_seconds": 0.01}
     config = resolve(
         merged(QUICK, {"task": REACH, "lockstep": True, "max_episodes": 5, "recovery": recovery})
     )
     layout, folder = FaultyLayout(seed, faults, rate), RunFolder(tmp_path_factory.mktemp("faulty"))
+    layout.serial = serial  # if not, calls overlap and queue as they do under Ray
 
     class Impatient(Supervisor):
         def collect(self, timeout):

@@ -1,3 +1,5 @@
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 
@@ -64,3 +66,20 @@ def test_the_papers_credit():
     assert credit(Position(), windows=70) == (90, 200)
     assert credit(Position(updates=150, episode_updates=100), windows=70) == (40, 100)
     assert credit(Position(updates=9999, episode_updates=999), windows=70) == (0, 0)
+
+
+def test_batches_that_were_meant_for_a_learner_further_on_are_left_alone():
+    learner = make_learner()
+    assert learner.train(batches_after(learner, [make_windows(8)] * 3)[1:]).position == Position()
+
+
+def test_weights_are_exported_less_often_the_longer_that_takes(monkeypatch):
+    learner, clock = make_learner(), [0.0]
+    export = learner.export
+    monkeypatch.setattr("setfleet.learner.learner.time", SimpleNamespace(monotonic=lambda: clock[0]))
+    monkeypatch.setattr(learner, "export", lambda: clock.__setitem__(0, clock[0] + 1) or export())
+    exports = 0
+    for _ in range(200):
+        clock[0] += 1
+        exports += bool(learner.train(batches_after(learner, [make_windows(2)]), always_export=False).bundle)
+    assert exports == 3

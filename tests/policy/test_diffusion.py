@@ -3,7 +3,9 @@ import pytest
 import torch
 from diffusers import DDIMScheduler
 
+from benchmarks.workloads import history_of
 from setfleet.policy.diffusion import DiffusionPolicy
+from setfleet.policy.planner import Planner
 from setfleet.policy.schedule import scheduler_config
 from setfleet.policy.weights import load_weights
 from setfleet.settings import PolicySettings
@@ -44,10 +46,12 @@ def test_the_paper_network_has_the_published_size():
 
 
 def test_the_past_position_is_not_executed():
-    policy, observations = random_policy(PAPER), make_windows(1, PAPER, spec=SPEC)["observation"]
-    noise = np.random.default_rng([7]).standard_normal((1, 16, 10), np.float32)
-    chunk = policy.sample(policy.condition(observations), torch.from_numpy(noise)).numpy()
-    np.testing.assert_array_equal(policy.plan(observations, [[7]]), SPEC.action.denormalise(chunk[:, 1:]))
+    planner, windows = Planner(make_learner(PAPER, spec=SPEC).export()), make_windows(1, PAPER, spec=SPEC)
+    noise = np.random.default_rng([7, 0]).standard_normal((1, 16, 10), np.float32)
+    policy = random_policy(PAPER)
+    chunk = policy.sample(policy.condition(windows["observation"]), torch.from_numpy(noise)).numpy()
+    [plan] = planner.plan_batch([history_of(planner, windows[0])], [7], [0])
+    np.testing.assert_allclose(plan.actions, SPEC.action.denormalise(chunk[0, 1:]), atol=1e-6)
 
 
 def test_observations_far_outside_their_bounds_stay_bounded():

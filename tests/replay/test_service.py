@@ -13,9 +13,7 @@ from tests.fakes import SPEC, TINY, cut, make_steps
 
 
 def new_replay(capacity=1000):
-    return Replay(
-        MemoryTable(window_dtype(SPEC, TINY.history, TINY.horizon), capacity), SPEC, TINY, SetSettings(), 0
-    )
+    return Replay(MemoryTable(window_dtype(SPEC, *TINY.window_shape), capacity), SPEC, TINY, SetSettings(), 0)
 
 
 def taught_episode(robot, steps, size=4, episode=0, outcome=Outcome.SUCCESS):

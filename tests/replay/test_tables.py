@@ -1,11 +1,13 @@
-"""One contract for both tables."""
+"""One contract for every table."""
 
 from collections import Counter
 from contextlib import closing
+from functools import partial
 
 import numpy as np
 import pytest
 
+from setfleet.replay.picture_table import PictureTable
 from setfleet.replay.table import MemoryTable
 from tests.fakes import make_windows
 
@@ -14,19 +16,23 @@ def numbered(first, last):
     """Windows that carry their number, and end in zero bytes."""
     windows = make_windows(last - first, radius=0)
     windows["centre"] = np.arange(first, last)[:, None, None]
+    windows["observation"]["state"] = windows["centre"][:, :2] * [1, 0]
     return windows
 
 
 def numbers(windows):
+    assert (windows["observation"]["state"][:, 0, 0] == windows["centre"][:, 0, 0]).all()
     return windows["centre"][:, 0, 0].astype(int).tolist()
 
 
-@pytest.fixture(params=["memory", "reverb"])
+@pytest.fixture(params=["memory", "reverb", "reverb with pictures beside it"])
 def table(request):
     kind = MemoryTable
-    if request.param == "reverb":
+    if request.param != "memory":
         reason = "Reverb has no build for this platform"
         kind = pytest.importorskip("setfleet.replay.reverb_table", reason=reason).ReverbTable
+    if "pictures" in request.param:
+        kind = partial(PictureTable, kind, picture_bytes=16)
     with closing(kind(numbered(0, 1).dtype, capacity=10)) as opened:
         yield opened
 
@@ -52,5 +58,5 @@ def test_later_windows_are_sampled_after_a_bounded_delay(table):
     table.insert(numbered(0, 10))
     table.sample(1, seed=0)
     table.insert(numbered(10, 20))
-    table.sample(2048, seed=0)
+    numbers(table.sample(2048, seed=0))
     assert min(numbers(table.sample(100, seed=0))) >= 10

@@ -27,7 +27,9 @@ def test_a_takeover_of_32_steps_gives_the_papers_17_windows():
     assert len(windows) == 17
     for first, window in enumerate(windows, start=10):
         chunk = steps[first : first + 16]
-        np.testing.assert_array_equal(window["observation"], steps["observation"][first : first + 2])
+        np.testing.assert_array_equal(
+            window["observation"]["state"], steps["observation"]["state"][first : first + 2]
+        )
         np.testing.assert_array_equal(window["centre"], chunk["taught"])
         radii = 0.1 * np.linalg.norm(chunk["taught"] - chunk["proposed"], axis=1)
         np.testing.assert_allclose(window["radius"], [0, *radii[1:]], rtol=1e-6)

@@ -34,6 +34,7 @@ def lean_env(name: str, arms: int, parked: tuple[str, ...], looks: bool) -> Any:
             if body.get("name") in parked:
                 for geom in body.iter("geom"):
                     geom.attrib.update(contype="0", conaffinity="0")
+        ElementTree.SubElement(ElementTree.SubElement(model, "option"), "flag", sensor="disable")
         if not looks:
             _strip_looks(model)
         return ElementTree.tostring(model, encoding="unicode")
