@@ -13,11 +13,15 @@ import torch
 from benchmarks.reference import Reference
 from benchmarks.timing import Result, less_is_better, rates
 from benchmarks.workloads import BATCH, can, history_of, make_learner, planning, random_windows, training
+from setfleet.core.arrays import Rows
 from setfleet.core.batches import Batch, Position
-from setfleet.core.seeds import Stream, derive_seed
+from setfleet.core.spec import TaskSpec
+from setfleet.learner.learner import Learner
 from setfleet.policy.compiling import BackgroundCompiler
+from setfleet.policy.hardware import choose_hardware
 from setfleet.policy.planner import Planner
 from setfleet.settings import Compute
+from setfleet.system.config import RunConfig
 
 _H100_TARGETS_MS = {"exact_update": 60, "fast_update": 25, "plan_1": 10, "plan_64": 25}
 _TOLERANCE = 0.05  # of the loss, and of an action's half range on average
@@ -47,55 +51,77 @@ def _require_close(what: str, error: float) -> float:
     return round(error, 5)
 
 
+def _check_updates(learner: Learner, config: RunConfig, spec: TaskSpec, windows: Rows) -> float:
+    """The same updates, from the same state, in uncompiled fp32. The later losses depend on the gradients."""
+    plain = make_learner(config, spec, Compute(learner.hardware.device, "fp32", compile=False))
+    plain.restore(learner.save())
+    errors = []
+    for _ in range(4):
+        batches = [Batch(windows, Position(learner.position.updates + 1), [])]
+        ours, expected = (one.train(batches, always_export=False).loss or np.nan for one in (learner, plain))
+        errors.append(abs(ours / expected - 1))
+    return _require_close("the loss", float(np.max(errors)))
+
+
+def _check_plans(planner: Planner, reference: Reference, windows: Rows) -> float:
+    """The error of the worst robot's plan."""
+    robots, box = range(len(windows)), planner.spec.action
+    plans = planner.plan_batch([history_of(planner, w) for w in windows], list(robots), [0] * len(windows))
+    shape = planner.settings.horizon, box.size
+    noise = np.array(
+        [np.random.default_rng([robot, 0]).standard_normal(shape, np.float32) for robot in robots]
+    )
+    expected = reference.sample(windows["observation"], torch.from_numpy(noise)).numpy()
+    errors = (
+        box.normalise(np.array([plan.actions for plan in plans]))
+        - expected[:, planner.settings.past_actions :]
+    )
+    return _require_close("a plan", float(np.abs(errors).mean(axis=(1, 2)).max()))
+
+
 def measure(quick: bool) -> Result:
     if not (quick or torch.cuda.is_available()):
         raise click.ClickException("torch sees no GPU; --quick tries the same steps on the CPU")
-    policy = {
-        "network": "unet",
-        "widths": [512, 1024, 2048],
-        "encoder": "resnet18",
-        "image_history": 2,
-        "crop": 12,
-    }
-    policy |= {"widths": [8, 16], "encoder": "small", "inference_steps": 16} if quick else {}
+    policy = can("paper")[0].policy.model_dump(
+        include={"network", "widths", "encoder", "image_history", "crop"}
+    )
+    policy |= {"widths": [8, 16], "encoder": "small"} if quick else {}
     rows, seconds, compute = 2 if quick else BATCH, 0 if quick else 3, Compute("auto")
-    paper, spec = can("paper", obs="image", policy=policy)
-    windows, cases = random_windows(paper, spec, rows), {}
-    learner = make_learner(paper, spec, compute)
-    reference = Reference(learner.export(), paper.learner, learner.hardware.device)
+    (fast, _), (paper, spec) = (can(preset, obs="image", policy=policy) for preset in ("fast", "paper"))
+    windows, cases, device = (
+        random_windows(paper, spec, rows),
+        {},
+        choose_hardware(compute, paper.policy).device,
+    )
+    untrained = make_learner(paper, spec).export()
+    reference = Reference(untrained, paper.learner, device)
 
     def plain_update() -> int:
         reference.update(windows)
         return rows
 
-    for name, preset in (("exact_update", "paper"), ("fast_update", "fast")):
-        if preset == "fast":
-            learner = make_learner(can(preset, obs="image", policy=policy)[0], spec, compute)
+    for name, config in (("fast_update", fast), ("exact_update", paper)):
+        learner = make_learner(config, spec, compute)
         train = training(learner, lambda: windows, updates=1 if quick else 4)
         cases[name] = _once_compiled(learner.compiler, train) | _milliseconds(
             train, plain_update, rows, seconds
         )
-        if preset == "paper":
-            bundle, done = learner.export(), learner.position.updates
-            reference = Reference(bundle, paper.learner, learner.hardware.device)
-            expected = reference.update(windows, derive_seed(Stream.UPDATE, paper.seed, done))
-            loss = learner.train([Batch(windows, Position(done + 1), [])]).loss or np.nan
-            cases[name]["error"] = _require_close("the loss", abs(loss / expected - 1))
+        cases[name]["error"] = _check_updates(learner, config, spec, windows)
 
-    planner, reference = Planner(bundle, compute), Reference(bundle, paper.learner, learner.hardware.device)
-    noise = torch.from_numpy(
-        np.random.default_rng([0, 0]).standard_normal((1, 16, spec.action.size), np.float32)
-    )
+    planner, trained = Planner(untrained, compute), learner.export()
+    reference, noise = Reference(trained, paper.learner, device), torch.randn(1, 16, spec.action.size)
+
+    def plain_plan() -> int:
+        return len(reference.sample(windows["observation"][:1], noise))
+
     for name, robots in (("plan_1", 1), ("plan_64", rows)):
         plan = planning(planner, windows[:robots])
-        cases[name] = _once_compiled(planner.compiler, plan)
-        cases[name] |= _milliseconds(
-            plan, lambda: len(reference.sample(windows["observation"][:1], noise)), robots, seconds
+        cases[name] = _once_compiled(planner.compiler, plan) | _milliseconds(
+            plan, plain_plan, robots, seconds
         )
-    history = history_of(planner, windows[0])
-    planned = spec.action.normalise(planner.plan_batch([history], [0], [0])[0].actions)
-    plain = reference.sample(windows["observation"][:1], noise).numpy()[0, paper.policy.past_actions :]
-    cases["plan_1"]["error"] = _require_close("a plan", float(np.abs(planned - plain).mean()))
+    planner.swap(trained)  # only now, so that a graph which kept the old weights would be caught
+    for name, robots in (("plan_1", 1), ("plan_64", rows)):
+        cases[name]["error"] = _check_plans(planner, reference, windows[:robots])
     for name, target in _H100_TARGETS_MS.items():
         cases[name]["h100_target"] = target
     return {**cases["exact_update"], "hardware": vars(planner.hardware), "cases": cases}

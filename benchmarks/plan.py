@@ -8,6 +8,7 @@ from benchmarks.reference import Reference
 from benchmarks.timing import Result, more_is_better, rates
 from benchmarks.workloads import CPU_UNET, can, make_learner, planning, random_windows
 from setfleet.policy.planner import Planner
+from setfleet.settings import Compute
 
 
 def _compare(preset: str, network: dict[str, Any], robots: int, seconds: float) -> Result:
@@ -19,7 +20,8 @@ def _compare(preset: str, network: dict[str, Any], robots: int, seconds: float) 
         noise = torch.randn(1, config.policy.horizon, spec.action.size)
         return len(spec.action.denormalise(reference.sample(windows["observation"][:1], noise).numpy()))
 
-    return more_is_better(*rates(planning(Planner(bundle), windows), baseline, seconds), "chunks/s")
+    planner = Planner(bundle, Compute(precision="fp32"))
+    return more_is_better(*rates(planning(planner, windows), baseline, seconds), "chunks/s")
 
 
 def measure(quick: bool) -> Result:

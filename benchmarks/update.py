@@ -9,6 +9,7 @@ from benchmarks.reference import Reference
 from benchmarks.timing import Result, more_is_better, rates, worst_of
 from benchmarks.workloads import CPU_UNET, can, drawing, make_learner, recorded_windows, training
 from setfleet.core.arrays import Rows
+from setfleet.settings import Compute
 
 _UPDATES, _BATCH = 1500, 64  # of the runs that compare success
 _PAPERS_TARGETS = {"targets": "snap", "target_time": 20, "targets_per_window": 16}  # three calls on this grid
@@ -16,7 +17,7 @@ _PAPERS_TARGETS = {"targets": "snap", "target_time": 20, "targets_per_window": 1
 
 def against_the_paper(preset: str, network: dict[str, Any], windows: Rows, seconds: float) -> Result:
     paper, spec = can("paper", policy=network)
-    ours = make_learner(can(preset, policy=network)[0], spec)
+    ours = make_learner(can(preset, policy=network)[0], spec, Compute(precision="fp32"))
     reference, draw = Reference(make_learner(paper, spec).export(), paper.learner), drawing(windows)
 
     def baseline() -> int:

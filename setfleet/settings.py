@@ -16,6 +16,7 @@ BatchSize = Annotated[int, Field(ge=1, le=65536)]
 Amount = Annotated[float, Field(ge=0)]
 Positive = Annotated[float, Field(gt=0)]
 Share = Annotated[float, Field(ge=0, le=1)]
+Precision = Literal["auto", "fp32", "bf16"]
 Decay = Annotated[float, Field(ge=0, lt=1)]
 
 
@@ -23,7 +24,7 @@ class Compute(NamedTuple):
     """Where and how a network runs. What is left open is chosen by `setfleet.policy.hardware`."""
 
     device: str = "cpu"
-    precision: Literal["auto", "fp32", "bf16"] = "auto"
+    precision: Precision = "auto"
     compile: bool | None = None
 
 

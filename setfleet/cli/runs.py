@@ -21,6 +21,7 @@ _WATCH_SECONDS = 0.5
 @click.option("--image-noise", "noise", type=float, help="As a share of the brightness range.")
 @click.option("--image-blur", "blur", type=float, help="In pixels.")
 @click.option("--occlusion", type=float, help="The chance of a black patch in each picture.")
+@click.option("--device", default="auto", metavar="cpu|cuda", help="Default: a GPU for a large network.")
 @json_option
 def evaluate(as_json: bool, **options: Any) -> None:
     """Measure the unassisted success of RUN's policy."""

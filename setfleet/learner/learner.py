@@ -4,6 +4,7 @@ import copy
 import math
 import statistics
 import time
+from collections import deque
 from typing import NamedTuple
 
 import numpy as np
@@ -86,6 +87,7 @@ class Learner:
         self.compiler = BackgroundCompiler(list({self._live, self._average}), trained=True)
         self._skips_in_a_row = 0
         self._next_export = 0.0
+        self._export_seconds: deque[float] = deque(maxlen=4)  # several, so that one stall sets no pace
         self._idle_since = time.monotonic()
 
     def train(self, batches: list[Batch], always_export: bool = True) -> LearnerReport:
@@ -102,7 +104,8 @@ class Learner:
         trained, bundle = time.monotonic(), None
         if (losses or not due) and (always_export or trained >= self._next_export):
             bundle = self.export()
-            self._next_export = trained + (time.monotonic() - trained) / _EXPORT_SHARE
+            self._export_seconds.append(time.monotonic() - trained)
+            self._next_export = trained + min(self._export_seconds) / _EXPORT_SHARE
         idle, self._idle_since = started - self._idle_since, time.monotonic()
         shares = [share for _, share in losses if share is not None]
         return LearnerReport(
@@ -115,7 +118,6 @@ class Learner:
             idle_seconds=idle,
             update_seconds=trained - started,
             export_seconds=self._idle_since - trained,
-            next_export_seconds=self._next_export - self._idle_since,
         )
 
     def export(self) -> Bundle:

@@ -26,7 +26,7 @@ def unspent_credit(
     if windows < settings.min_windows:
         return Credit(0, 0)
     earned = int(settings.updates_per_step * steps + settings.updates_per_window * windows)
-    return Credit(
-        in_episode=max(0, earned - position.forgiven - (position.updates - position.episode_updates)),
-        episode_end=max(0, settings.updates_per_episode * episodes - position.episode_updates),
-    )
+    in_episode = max(0, earned - (position.updates - position.episode_updates))
+    episode_end = settings.updates_per_episode * episodes - position.episode_updates
+    left_to_forgive = max(0, position.forgiven - in_episode)
+    return Credit(max(0, in_episode - position.forgiven), max(0, episode_end - left_to_forgive))

@@ -25,4 +25,3 @@ class LearnerReport:
     idle_seconds: float  # before this call
     update_seconds: float
     export_seconds: float
-    next_export_seconds: float  # until the weights may be exported again

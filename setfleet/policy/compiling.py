@@ -20,7 +20,7 @@ from setfleet.policy.diffusion import DiffusionPolicy
 from setfleet.policy.hardware import Hardware
 from setfleet.settings import PolicySettings
 
-_REHEARSAL_ROWS = 7  # unlike any other dimension, which torch would take to be tied to it
+_REHEARSAL_ROWS = 7
 
 
 class BackgroundCompiler:
@@ -60,6 +60,9 @@ class BackgroundCompiler:
 
 
 def _compile(policy: DiffusionPolicy, trained: bool) -> None:
+    from torch.fx.experimental import _config
+
+    _config.use_duck_shape = False  # else a batch as large as another dimension gets a graph of its own
     # A planner records one graph of its whole loop instead.
     mode = "reduce-overhead" if trained and policy.hardware.is_gpu else "default"
     for network in (policy.denoiser, *policy.encoders):
@@ -76,8 +79,9 @@ def _rehearse(policy: DiffusionPolicy, trained: bool) -> None:
             policy(chunks, time, condition)
         policy(chunks, time, condition).sum().backward()
     else:
+        policy.for_planning()
         with torch.inference_mode():
-            policy.for_planning().sample(policy.condition(observations), chunks)
+            policy.sample(policy.condition(observations), chunks)
 
 
 if __name__ == "__main__":

@@ -35,7 +35,9 @@ class SpatialSoftmax(nn.Module):
 
     def forward(self, maps: Tensor) -> Tensor:
         axes = (torch.linspace(-1, 1, size, device=maps.device) for size in maps.shape[2:])
-        places = self.heat(maps).flatten(2).softmax(dim=2) @ torch.cartesian_prod(*axes)
+        shares = self.heat(maps).flatten(2).float().softmax(dim=2)
+        # Not a matrix product, which bf16 would round to a third of a pixel.
+        places = (shares[:, :, None] * torch.cartesian_prod(*axes).T).sum(dim=3)
         return torch.flatten(places, 1)
 
 

@@ -41,6 +41,9 @@ class Graphed:
         self._function, self._record = function, record
         self._graphs: dict[int, tuple[list[Tensor], Callable[[], Tensor]]] = {}
 
+    def __getstate__(self) -> dict[str, object]:
+        return {**vars(self), "_graphs": {}}
+
     def __call__(self, *inputs: Tensor) -> Tensor:
         rows = len(inputs[0])
         if (size := padded_rows(rows)) not in self._graphs:
@@ -58,6 +61,9 @@ class Traced:
     def __init__(self, module: nn.Module) -> None:
         self._module = module
         self._traces: dict[int, Callable[..., Tensor]] = {}
+
+    def __getstate__(self) -> dict[str, object]:
+        return {**vars(self), "_traces": {}}  # traces cannot be copied
 
     def __call__(self, *inputs: Tensor) -> Tensor:
         if (rows := len(inputs[0])) > _TRACED_ROWS:

@@ -40,7 +40,10 @@ def choose_hardware(compute: Compute, policy: PolicySettings) -> Hardware:
     device = torch.device(name)
     if device.type == "cuda":
         if (device.index or 0) >= torch.cuda.device_count():
-            raise InputError(f"device {name!r} is not there: torch sees {torch.cuda.device_count()} GPUs")
+            hint = "; Ray shows a worker one, so choose it with CUDA_VISIBLE_DEVICES" if device.index else ""
+            raise InputError(
+                f"device {name!r} is not there: torch sees {torch.cuda.device_count()} GPUs{hint}"
+            )
         torch.cuda.set_device(device.index or 0)  # graphs and streams belong to the current one
     worthwhile = policy.is_large and is_fast_at_bf16(device)
     return Hardware(

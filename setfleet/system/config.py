@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Annotated, Any, Literal, Self, get_args
 
 import tomli_w
-from pydantic import BaseModel, Field, ValidationError, model_validator
+from pydantic import BaseModel, Field, ValidationError, field_validator, model_validator
 
 from setfleet.core import plugins
 from setfleet.core.errors import InputError, unknown_name
@@ -21,6 +21,7 @@ from setfleet.settings import (
     PacingSettings,
     PolicySettings,
     Positive,
+    Precision,
     RecoverySettings,
     Section,
     SetSettings,
@@ -59,7 +60,7 @@ class RunConfig(Section):
     address: str | None = None
     replay: Literal["auto", "reverb", "memory"] = "auto"
     device: Annotated[str, Field(pattern=r"^(auto|cpu|cuda(:\d+)?)$")] = "auto"
-    precision: Literal["auto", "fp32", "bf16"] = "auto"
+    precision: Precision = "auto"
     compile: bool | None = None
 
     stop_at_success: Annotated[float, Field(gt=0, le=1)] | None = None
@@ -76,6 +77,11 @@ class RunConfig(Section):
     pacing: PacingSettings = PacingSettings()
     evaluation: EvaluationSettings = EvaluationSettings()
     recovery: RecoverySettings = RecoverySettings()
+
+    @field_validator("actors", "threads", "compile", mode="before")
+    @classmethod
+    def _auto_is_unset(cls, value: object) -> object:
+        return None if value == "auto" else value
 
     @model_validator(mode="after")
     def _fits_together(self) -> Self:

@@ -2,6 +2,7 @@
 
 import math
 import time
+from collections import deque
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
@@ -37,8 +38,9 @@ class Learning:
         self._batches: tuple[int, Any] | None = None  # how many, and the layout's stand-in for them
         self._unpublished: Bundle | None = None
         self._unexported: list[tuple[int, float]] | None = None  # first uses, if the weights have changed
-        self._next_export = 0.0
-        self._round, self._update_seconds = 1, 0.0
+        self._idle_export_at = self._export_seconds = 0.0
+        self._round = 1
+        self._update_seconds: deque[float] = deque(maxlen=8)  # in each of the latest rounds
         self._cause_of_idling = "without_credit"
         self._offset = 0  # in the log, of replay
         self._rebuilt = False
@@ -70,16 +72,15 @@ class Learning:
 
     def _train(self) -> bool:
         supervisor = self._run.supervisor
-        export_owed = self._unexported is not None and time.monotonic() >= self._next_export
+        export_owed = self._unexported is not None and time.monotonic() >= self._idle_export_at
         if self._batches is not None and supervisor.can_queue(LEARNER):
             (count, batches), self._batches = self._batches, None
-        elif export_owed and supervisor.is_idle(LEARNER):
+        elif export_owed and supervisor.is_idle(LEARNER) and not self.backlog:
             count, batches = 0, []
         else:
             return False
-        supervisor.submit(
-            LEARNER, "train", batches, supervisor.layout.serial, then=partial(self._trained, count)
-        )
+        always_export = supervisor.layout.serial or not count
+        supervisor.submit(LEARNER, "train", batches, always_export, then=partial(self._trained, count))
         return True
 
     def _publish(self, bundle: Bundle | None) -> None:
@@ -149,10 +150,9 @@ class Learning:
 
     def _forgive(self) -> None:
         if self._run.config.realtime and self._update_seconds:
-            excess = self._credit(self._ordered).in_episode - math.ceil(
-                _MAX_DEBT_SECONDS / self._update_seconds
-            )
-            self._ordered = replace(self._ordered, forgiven=self._ordered.forgiven + max(0, excess))
+            allowed = math.ceil(_MAX_DEBT_SECONDS / min(self._update_seconds))
+            excess = max(0, self._credit(self._ordered).total - allowed)
+            self._ordered = replace(self._ordered, forgiven=self._ordered.forgiven + excess)
 
     def _trained(self, count: int, report: LearnerReport) -> None:
         self.position, started = report.position, time.monotonic()
@@ -163,13 +163,16 @@ class Learning:
         if report.bundle and (published := self._run.broadcast.bundle):
             self._run.effects.trained(published.version, self._unexported or [])
             self._unexported = None
-        self._next_export = started + report.next_export_seconds
+        if report.bundle:
+            self._export_seconds = report.export_seconds + time.monotonic() - started
+        # A learner that has been idle for as long as an export takes can spare the time for one.
+        self._idle_export_at = started + self._export_seconds
         if report.skipped:
             self.skipped += report.skipped
             self._run.journal.warn(f"skipped {report.skipped} updates whose loss was not finite")
         if report.loss is not None:
-            self._update_seconds = report.update_seconds / count
-            self._round = min(_MAX_ROUND, math.ceil(_ROUND_SECONDS / self._update_seconds))
+            self._update_seconds.append(report.update_seconds / count)
+            self._round = min(_MAX_ROUND, math.ceil(_ROUND_SECONDS / self._update_seconds[-1]))
         self._account(report)
 
     def _account(self, report: LearnerReport) -> None:

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 from setfleet.core.errors import InputError, RunError
 from setfleet.policy.bundle import Bundle
 from setfleet.replay.log import LogReader
-from setfleet.settings import Compute
+from setfleet.settings import Compute, Precision
 from setfleet.system.config import MAX_ROBOTS
 from setfleet.system.run_folder import PathLike, RunFolder, read_json, write_json
 
@@ -27,12 +27,14 @@ def read_bundle(run: PathLike) -> Bundle:
     return Bundle.read(folder.policy)
 
 
-def load_policy(run: PathLike, device: str = "cpu") -> "Planner":
+def load_policy(
+    run: PathLike, device: str = "cpu", precision: Precision = "fp32", compile: bool = False
+) -> "Planner":
     """The trained policy of a run folder or bundle file. Call its `plan` with a list of observations."""
     bundle = read_bundle(run)
     from setfleet.policy.planner import Planner
 
-    return Planner(bundle, Compute(device))
+    return Planner(bundle, Compute(device, precision, compile))
 
 
 def read_mentor(folder: RunFolder) -> Bundle | None:

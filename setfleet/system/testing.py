@@ -37,6 +37,7 @@ def evaluate(
     video: PathLike | None = None,
     video_teacher: bool = False,
     camera: Mapping[str, float] | None = None,
+    device: str = "auto",
 ) -> dict[str, Any]:
     """Unassisted success. `camera` overrides the run's `[camera]` settings.
 
@@ -45,10 +46,8 @@ def evaluate(
     """
     seeds, folder = unseen_seeds(episodes, seed), RunFolder(run)
     folder.require_run()
-    bundle, config = (
-        read_bundle(run),
-        resolve(merged(read_toml(folder.config), {"camera": camera, "stock": stock})),
-    )
+    here = {"camera": camera, "stock": stock, "device": device, "precision": "auto"}
+    bundle, config = read_bundle(run), resolve(merged(read_toml(folder.config), here))
     task_spec(config.task, config.task_options, bundle.spec).require_same(bundle.spec, str(folder.policy))
     if camera and not bundle.spec.images:
         raise InputError(f"the policy of {folder.path} has no cameras to perturb")
@@ -64,13 +63,17 @@ def _play(config: RunConfig, bundle: Bundle, seeds: list[int]) -> list[Result]:
     """On several cores where that is safe. The shares, and so the results, do not depend on how many."""
     if len(seeds) <= _SHARE_EPISODES or config.task not in BUILT_IN or config.policy.is_large:
         return _play_share(config, bundle, seeds)
-    import joblib
+    from joblib.externals import loky  # its workers, unlike the standard library's, do not import __main__
 
     shares = [seeds[first : first + _SHARE_EPISODES] for first in range(0, len(seeds), _SHARE_EPISODES)]
-    with joblib.parallel_config("loky", inner_max_num_threads=1):
-        parallel = joblib.Parallel(min(len(shares), joblib.cpu_count(), _MAX_PROCESSES))
-        played = parallel(joblib.delayed(_play_share)(config, bundle, share) for share in shares)
-    return [result for results in played for result in results]
+    workers = min(len(shares), loky.cpu_count(), _MAX_PROCESSES)
+    pool = loky.ProcessPoolExecutor(workers, env={"OMP_NUM_THREADS": "1"})
+    try:
+        return [
+            result for share in pool.map(partial(_play_share, config, bundle), shares) for result in share
+        ]
+    finally:
+        pool.shutdown(kill_workers=True)
 
 
 def _play_share(config: RunConfig, bundle: Bundle, seeds: list[int]) -> list[Result]:

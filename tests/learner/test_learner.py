@@ -65,6 +65,8 @@ def test_the_papers_credit():
     assert credit(Position(), windows=63) == (0, 0)
     assert credit(Position(), windows=70) == (90, 200)
     assert credit(Position(updates=150, episode_updates=100), windows=70) == (40, 100)
+    assert credit(Position(forgiven=50), windows=70) == (40, 200)
+    assert credit(Position(forgiven=150), windows=70) == (0, 140)
     assert credit(Position(updates=9999, episode_updates=999), windows=70) == (0, 0)
 
 

@@ -1,3 +1,4 @@
+import pickle
 from dataclasses import replace
 
 import numpy as np
@@ -88,3 +89,9 @@ def test_a_newer_format_asks_for_an_upgrade(bundle, tmp_path, monkeypatch):
         (tmp_path / "policy").write_bytes(bundle.encode())
     with pytest.raises(NewerFormatError, match="99"):
         Bundle.read(tmp_path / "policy")
+
+
+def test_a_planner_that_has_planned_can_be_copied(bundle):
+    planner = Planner(bundle)
+    before = planner.plan([FIRST], 0)
+    np.testing.assert_array_equal(pickle.loads(pickle.dumps(planner)).plan([FIRST], 0), before)

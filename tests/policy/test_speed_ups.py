@@ -68,9 +68,16 @@ def test_plans_are_the_plain_ones_also_after_new_weights(preset, policy, robots)
         np.testing.assert_allclose(plans(planner, windows), plain_plans(bundle, config, windows), atol=2e-4)
 
 
-@pytest.mark.parametrize("network", [{}, {"network": "unet", "widths": [16, 32]}])
-def test_bf16_stays_close_to_fp32(network):
-    config, spec = can("fast", obs="image", policy=network)
+@pytest.mark.parametrize(
+    ("preset", "network", "bound"),
+    [
+        ("fast", {}, 0.005),
+        ("fast", {"network": "unet", "widths": [16, 32]}, 0.005),
+        ("paper", {"widths": [16, 32], "encoder": "small"}, 0.025),  # predicting noise magnifies errors
+    ],
+)
+def test_bf16_stays_close_to_fp32(preset, network, bound):
+    config, spec = can(preset, obs="image", policy=network)
     windows = random_windows(config, spec, 4)
     exact, rough = (make_learner(config, spec, Compute(precision=name)) for name in ("fp32", "bf16"))
     losses = [learner.train(batches_after(learner, [windows] * 3)).loss for learner in (exact, rough)]
@@ -78,7 +85,7 @@ def test_bf16_stays_close_to_fp32(network):
     first, second = (
         plans(Planner(exact.export(), Compute(precision=name)), windows) for name in ("fp32", "bf16")
     )
-    assert 0 < np.abs(first - second).mean() < 0.005  # a twentieth of the teacher's threshold
+    assert 0 < np.abs(first - second).mean() < bound
 
 
 @pytest.mark.parametrize(

@@ -67,3 +67,9 @@ def test_files_as_windows_saves_them(tmp_path):
     path.write_bytes("robots = 2\r\n".encode("utf-16"))
     with pytest.raises(InputError, match="save it as UTF-8"):
         read_toml(path)
+
+
+def test_resuming_can_leave_a_stored_choice_to_setfleet_again():
+    stored = tomllib.loads(resolve({"task": "can", "threads": 1, "compile": False}).to_toml())
+    resumed = resolve_resumed(stored, {"threads": "auto", "compile": "auto"})
+    assert (resumed.threads, resumed.compile) == (None, None)
