@@ -20,6 +20,7 @@ NAMES = (
     "latency",
     "publish",
     "gpu",
+    "arms",
 )
 
 

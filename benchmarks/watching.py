@@ -11,7 +11,7 @@ from typing import Any
 
 import psutil
 
-from setfleet.system.run_folder import read_json
+from setfleet.core.files import read_json
 
 SETFLEET = [sys.executable, "-m", "setfleet"]
 _LOOK_SECONDS = 0.25
@@ -27,8 +27,10 @@ def memory_in_use(root: psutil.Process) -> int:
 
 
 @contextmanager
-def watched(*arguments: object) -> Iterator[tuple[psutil.Process, Iterator[dict[str, Any]]]]:
-    """The process, and its summaries from its first update on. It is ended when the block is left."""
+def watched(
+    *arguments: object, since: str = "updates"
+) -> Iterator[tuple[psutil.Process, Iterator[dict[str, Any]]]]:
+    """The process, and its summaries once they have `since`. It is ended when the block is left."""
     with tempfile.TemporaryDirectory() as scratch:
         run = Path(scratch, "run")
         command = [*SETFLEET, "train", *map(str, arguments), "--out", str(run), "--max-seconds", "3600"]
@@ -36,7 +38,7 @@ def watched(*arguments: object) -> Iterator[tuple[psutil.Process, Iterator[dict[
         def summaries() -> Iterator[dict[str, Any]]:
             while process.poll() is None:
                 time.sleep(_LOOK_SECONDS)
-                if (summary := read_json(run / "summary.json", default={})).get("updates"):
+                if (summary := read_json(run / "summary.json", default={})).get(since):
                     yield summary
             raise RuntimeError("the run ended early")
 

@@ -9,10 +9,11 @@ import numpy as np
 import setfleet
 from setfleet.core.arrays import Rows
 from setfleet.core.batches import Batch, Position, window_dtype
+from setfleet.core.history import History
 from setfleet.core.spec import TaskSpec
 from setfleet.learner.learner import Learner
 from setfleet.learner.losses import sdp_loss
-from setfleet.policy.planner import History, Planner
+from setfleet.policy.planner import Planner
 from setfleet.replay.windows import WindowBuilder
 from setfleet.settings import Compute
 from setfleet.system.config import RunConfig, resolve

@@ -9,6 +9,11 @@ from typing import Any
 _MODULES = {  # `__init__.pyi` gives the same names to type checkers
     "core.errors": ("InputError", "RunError", "SetfleetError"),
     "core.records": ("Correction",),
+    "deploy.robot.driver": ("Reading",),
+    "system.retracting": ("read_decisions", "restore", "retract"),
+    "system.robots": ("check_robot", "operate", "run_robot"),
+    "system.serving": ("serve", "serving", "tokens"),
+    "system.weights": ("list_weights", "promote", "rollback", "unpin"),
     "system.cluster": ("cluster_head", "cluster_join"),
     "system.checks": ("check_task", "check_teacher"),
     "system.doctor": ("doctor",),

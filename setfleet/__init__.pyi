@@ -1,29 +1,48 @@
 from .core.errors import InputError, RunError, SetfleetError
 from .core.records import Correction
+from .deploy.robot.driver import Reading
 from .system.checks import check_task, check_teacher
 from .system.cluster import cluster_head, cluster_join
 from .system.doctor import doctor
+from .system.retracting import read_decisions, restore, retract
+from .system.robots import check_robot, operate, run_robot
 from .system.runs import load_policy, read_log, scale, status, stop
+from .system.serving import serve, serving, tokens
 from .system.testing import evaluate
 from .system.training import train
+from .system.weights import list_weights, promote, rollback, unpin
 from .tasks.gym_task import Task
 
 __all__ = [
     "Correction",
     "InputError",
+    "Reading",
     "RunError",
     "SetfleetError",
     "Task",
+    "check_robot",
     "check_task",
     "check_teacher",
     "cluster_head",
     "cluster_join",
     "doctor",
     "evaluate",
+    "list_weights",
     "load_policy",
+    "operate",
+    "promote",
+    "read_decisions",
     "read_log",
+    "restore",
+    "retract",
+    "rollback",
+    "run_robot",
     "scale",
+    "serve",
+    "serving",
     "status",
     "stop",
+    "tokens",
     "train",
+    "unpin",
 ]

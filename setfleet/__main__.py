@@ -1,3 +1,3 @@
-from setfleet.cli.main import main
+from setfleet.cli.entry import main
 
 main()

@@ -157,6 +157,17 @@ class EvaluationSettings(Section):
     final_episodes: CountOrZero = 20
 
 
+class GatewaySettings(Section):
+    host: str = "127.0.0.1"
+    certificate: str | None = None
+    key: str | None = None
+    insecure: bool = False
+    origins: tuple[str, ...] = ()
+    max_connections: Annotated[int, Field(ge=1, le=4096)] = 256
+    max_drift: Amount = 0.15
+    on_outage: Literal["continue", "hold"] = "continue"
+
+
 class RecoverySettings(Section):
     checkpoint_seconds: Positive = 5.0
     keep_checkpoints: Annotated[int, Field(ge=2, le=10**6)] = 3

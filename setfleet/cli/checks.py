@@ -18,7 +18,7 @@ from setfleet.cli.output import (
 
 @click.group(epilog="Example: setfleet check task mylab:task")
 def check() -> None:
-    """Try a task or its expert before training."""
+    """Try a task, its expert or a robot before training."""
 
 
 @check.command(epilog="Example: setfleet check task mylab:task")

@@ -1,13 +1,11 @@
-"""The entry point. Exit status: 0 done, 1 the run failed, 2 bad input, 130 interrupted."""
+"""The tree of commands."""
 
-import os
 import sys
-from typing import NoReturn
 
 import click
 
-from setfleet.cli import checks, cluster, runs, train
-from setfleet.core.errors import InputError, SetfleetError
+from setfleet.cli import checks, cluster, data, robot, runs, serve, train, weights
+from setfleet.core.errors import InputError
 
 
 @click.group(
@@ -20,6 +18,11 @@ from setfleet.core.errors import InputError, SetfleetError
         checks.check,
         checks.doctor,
         cluster.cluster,
+        serve.serve,
+        serve.tokens,
+        weights.weights,
+        data.data,
+        data.decisions,
     ],
     epilog="Example: setfleet train can",
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
@@ -29,21 +32,18 @@ def setfleet() -> None:
     """A fleet of robots that learns from being corrected, while it works."""
 
 
-def _fail(message: str, status: int) -> NoReturn:
-    click.echo(f"setfleet: {' '.join(message.splitlines())}", err=True)
-    sys.exit(status)
+for words, (purpose, example) in robot.COMMANDS.items():  # only to list them; they never get here
+    group = checks.check if words[0] == "check" else setfleet
+    group.add_command(click.Command(words[-1], help=purpose, epilog=example))
 
 
-def main() -> None:
-    os.environ.setdefault("OMP_NUM_THREADS", "1")  # before NumPy and torch start their thread pools
+def run() -> None:
     try:
         setfleet(prog_name="setfleet", standalone_mode=False)
     except click.exceptions.NoArgsIsHelpError as error:
         error.show()
         sys.exit(2)
     except click.UsageError as error:
-        _fail(error.format_message(), 2)
-    except SetfleetError as error:
-        _fail(str(error), 2 if isinstance(error, InputError) else 1)
+        raise InputError(error.format_message()) from None
     except click.Abort:
-        sys.exit(130)
+        raise KeyboardInterrupt from None

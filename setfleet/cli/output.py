@@ -10,6 +10,9 @@ from typing import Any
 import click
 
 json_option = click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
+by_option = click.option(
+    "--by", metavar="NAME", help="Who does this, for the record. Default: your user name."
+)
 obs_option = click.option("--obs", metavar="state|image", help="What the policy sees. Default: state.")
 control_option = click.option("--control", metavar="absolute|velocity", help="Default: absolute.")
 

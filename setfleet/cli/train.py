@@ -37,10 +37,12 @@ def _assignment(text: str) -> dict[str, Any]:
 @click.option("--lockstep/--no-lockstep", default=None, help="One process, exactly repeatable.")
 @click.option("--realtime/--no-realtime", default=None, help="Step at the task's rate, as real robots do.")
 @click.option("--address", metavar="HOST:PORT", help="Run on this Ray cluster.")
+@click.option("--port", type=int, help="Open a gateway for real robots and operators. 0 takes a free port.")
+@click.option("--spec", metavar="FILE.toml", help="Describes real robots, in place of TASK.")
 @click.option("--replay", metavar="reverb|memory", help="Default: Reverb where it is installed.")
 @click.option("--device", metavar="cpu|cuda", help="Of the learner. Default: a GPU if there is one.")
 @click.option(
-    "--teacher", "teacher_name", metavar="NAME", help="scripted, a trained RUN, or module:attribute."
+    "--teacher", "teacher_name", metavar="NAME", help="scripted, human, a trained RUN, or module:attribute."
 )
 @click.option("--teacher-noise", type=float, help="1 is the paper's Gaussian teacher. Default: 0.")
 @click.option("--takeover-steps", type=int, help="How long the teacher drives each time.")
@@ -65,6 +67,7 @@ def train(
     """Teach a fleet of robots TASK: lift, can, square, two-arm-lift, pusht, or module:attribute.
 
     With no limit given, the run stops at 0.98 unassisted success or 150 episodes. Any limit replaces both.
+    With a gateway, it goes on until it is stopped.
     """
     from setfleet.cli.display import line, progress_display
     from setfleet.system.config import merged
@@ -81,7 +84,11 @@ def train(
     except Interrupted as interruption:
         summary = interruption.summary
     run, interrupted = shlex.quote(summary["run"]), summary["state"] == "interrupted"
-    advice = f"setfleet train --resume --out {run}" if interrupted else f"setfleet eval {run}"
+    advice = (
+        f"setfleet train --resume --out {run}"
+        if interrupted
+        else f"setfleet {'serve' if summary['gateway'] else 'eval'} {run}"
+    )
     print_result(summary, as_json, f"{line(summary)}\nended: {summary['state']}. Next: {advice}")
     if interrupted:
         raise click.Abort

@@ -17,6 +17,7 @@ class Mode(IntEnum):
     AUTONOMOUS = 1
     TAKEOVER = 2
     FAULT = 3
+    PLAY = 4  # a person drives with no goal, so no policy is to copy it
 
 
 class Outcome(IntEnum):
@@ -36,6 +37,7 @@ class Cursor(NamedTuple):
 
 
 START = Cursor(0, 0)
+FIRST_REAL_ROBOT = 2**20  # simulated robots count from 0; each real one draws a number from here up
 
 
 def step_dtype(spec: TaskSpec) -> np.dtype[Any]:

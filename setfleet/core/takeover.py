@@ -15,6 +15,7 @@ class Takeover:
     def __init__(self, execute_steps: int, shadow_steps: int) -> None:
         self.mode = Mode.HOLD
         self.step = 0
+        self.held = False  # on the last tick
         self.plan: Plan | None = None
         self._execute_steps = execute_steps
         self._shadow_steps = shadow_steps
@@ -44,16 +45,28 @@ class Takeover:
         action: Array = self.plan.actions[self.step - self.plan.step]
         return action
 
-    def advance(self, teacher_engaged: bool) -> Mode:
-        """Returns who drives this tick, and moves on to the next."""
+    @property
+    def can_drive(self) -> bool:
+        """Whether the policy has an action for this step, from an observation that still holds."""
+        return self._is_fresh and self.proposal() is not None
+
+    @property
+    def has_run_out(self) -> bool:
+        return self._is_fresh and self.proposal() is None
+
+    def advance(self, teacher_engaged: bool, held: bool = False) -> Mode:
+        """Returns who drives this tick, and moves on to the next. If `held`, the policy may not."""
+        self.held = held
         self.mode = self._decide(teacher_engaged)
         self.step += 1
-        if self.mode is Mode.TAKEOVER:
-            self._taught_steps += 1
+        self._taught_steps = self._taught_steps + 1 if self.mode is Mode.TAKEOVER else 0
+        if held or self.mode is Mode.TAKEOVER:
             self._fresh_from = self.step
-        else:
-            self._taught_steps = 0
         return self.mode
+
+    def skip(self, ticks: int) -> None:
+        """For ticks that a robot has missed."""
+        self.step += max(0, ticks)
 
     def fault(self) -> None:
         """Nobody drives again in this episode."""
@@ -64,6 +77,8 @@ class Takeover:
             return Mode.FAULT
         if teacher_engaged:
             return Mode.TAKEOVER
-        if self.plan is None or self.plan.step < self._fresh_from or self.proposal() is None:
-            return Mode.HOLD
-        return Mode.AUTONOMOUS
+        return Mode.AUTONOMOUS if self.can_drive and not self.held else Mode.HOLD
+
+    @property
+    def _is_fresh(self) -> bool:
+        return self.plan is not None and self.plan.step >= self._fresh_from

@@ -1,6 +1,7 @@
 """Keeps a loop at a fixed rate."""
 
 import time
+from threading import Event
 
 
 class Ticker:
@@ -8,8 +9,14 @@ class Ticker:
         self.period = 1 / rate_hz
         self._due = 0.0
 
-    def wait(self) -> None:
-        """Sleeps until the next tick. Missed ticks are not made up for, which would make a robot rush."""
+    def wait(self, hurry: Event | None = None) -> None:
+        """Sleeps until the next tick, which `hurry` can bring forward by up to half a period.
+
+        Missed ticks are not made up for, which would make a robot rush.
+        """
+        hurry = hurry or Event()
+        time.sleep(max(0.0, self._due - self.period / 2 - time.monotonic()))
+        hurried = hurry.wait(max(0.0, self._due - time.monotonic()))
+        hurry.clear()
         now = time.monotonic()
-        time.sleep(max(0.0, self._due - now))
-        self._due = (self._due if now - self._due < self.period / 2 else now) + self.period
+        self._due = (now if hurried or now - self._due > self.period / 2 else self._due) + self.period

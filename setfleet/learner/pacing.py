@@ -21,11 +21,12 @@ class Credit(NamedTuple):
 
 
 def unspent_credit(
-    settings: PacingSettings, position: Position, steps: int, windows: int, episodes: int
+    settings: PacingSettings, position: Position, steps: int, windows: int, episodes: int, hidden: int = 0
 ) -> Credit:
+    """`hidden` windows are retracted. Their credit stays, or the learner would be in debt for it."""
     if windows < settings.min_windows:
         return Credit(0, 0)
-    earned = int(settings.updates_per_step * steps + settings.updates_per_window * windows)
+    earned = int(settings.updates_per_step * steps + settings.updates_per_window * (windows + hidden))
     in_episode = max(0, earned - (position.updates - position.episode_updates))
     episode_end = settings.updates_per_episode * episodes - position.episode_updates
     left_to_forgive = max(0, position.forgiven - in_episode)

@@ -147,10 +147,11 @@ class DiffusionPolicy(nn.Module):
         return clean.clamp(-1, 1)
 
     @torch.inference_mode()
-    def sample(self, condition: Condition, noise: Tensor) -> Tensor:
+    def sample(self, condition: Condition, noise: Tensor, guide: Sequence[Tensor] = ()) -> Tensor:
         """Deterministic DDIM from `noise` (B, T, D), step for step as diffusers' DDIMScheduler does it.
 
-        It works on offsets from the anchor throughout, which saves a third of the operations.
+        It works on offsets from the anchor throughout, which saves a third of the operations. A `guide`
+        is a chunk and the weights with which to blend it in.
         """
         (features, anchor, axes), scale, steps = condition, self.settings.offset_scale, self._steps
         times = self.sampling_times[:, None].expand(-1, len(noise))
@@ -158,13 +159,20 @@ class DiffusionPolicy(nn.Module):
         low, high = anchor.add(1).div_(-scale), anchor.sub(1).div_(-scale)
         noisy = noise.sub(anchor, alpha=steps[0].alpha / scale)
         predicts_noise = self.settings.prediction == "epsilon"
+        wanted = (guide[0] - anchor) / scale if guide else None
+        shares = nn.functional.normalize(guide[1], p=1) if guide else noise
         with self.hardware.precision():
             for (alpha, sigma, next_alpha, next_sigma, drift), *context in zip(steps, *contexts, strict=True):
                 output = self._offsets(noisy, context, axes)
-                if predicts_noise:
-                    clean, residue = noisy.sub(output, alpha=sigma).div_(alpha), output
+                clean = noisy.sub(output, alpha=sigma).div_(alpha) if predicts_noise else output
+                if wanted is not None:
+                    # While noise still leaves the mode open, the whole chunk moves with its guided part.
+                    shift = ((wanted - clean) * shares).sum(dim=1, keepdim=True)
+                    clean = clean.add(shift, alpha=sigma).lerp(wanted, guide[1])
+                if predicts_noise and wanted is None:
+                    residue = output
                 else:
-                    clean, residue, next_sigma = output, noisy.sub_(output, alpha=alpha), next_sigma / sigma
+                    residue, next_sigma = noisy.sub_(clean, alpha=alpha), next_sigma / sigma
                 noisy = clean.clamp(low, high).mul_(next_alpha).add_(residue, alpha=next_sigma)
                 if drift:
                     noisy.add_(anchor, alpha=drift)

@@ -1,8 +1,7 @@
 """Runs a bundle: observations in, chunks of actions out."""
 
-import math
 import secrets
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 
 import numpy as np
 import torch
@@ -11,52 +10,28 @@ from torch import Tensor, nn
 
 from setfleet.core.arrays import Array, Rows
 from setfleet.core.errors import FormatError, InputError
+from setfleet.core.history import History
 from setfleet.core.records import Plan
-from setfleet.core.spec import TaskSpec
 from setfleet.policy.bundle import Bundle
 from setfleet.policy.compiling import BackgroundCompiler
 from setfleet.policy.diffusion import DiffusionPolicy
 from setfleet.policy.graphs import Graphed, Traced
 from setfleet.policy.hardware import choose_hardware
+from setfleet.policy.joining import Join, guides
 from setfleet.policy.weights import load_weights
 from setfleet.settings import Compute
-
-
-class History:
-    """The last few observations of an episode. Until there are enough, the first one is repeated."""
-
-    def __init__(self, spec: TaskSpec, length: int) -> None:
-        self.rows: Rows = np.zeros(length, spec.observation_dtype)  # oldest first
-        self._empty = True
-
-    def push(self, observation: Mapping[str, ArrayLike]) -> None:
-        """Keys that the policy does not use are ignored."""
-        newest = np.zeros((), self.rows.dtype)
-        for key in (keys := newest.dtype.names or ()):
-            if key not in observation:
-                raise InputError(f"the observation has no {key!r}; it needs {', '.join(keys)}")
-            values, wanted = np.asarray(observation[key]), newest[key]
-            if wanted.ndim > 1 and (values.shape, values.dtype) != (wanted.shape, wanted.dtype):
-                raise InputError(f"image {key!r} is {values.dtype} {values.shape}, not uint8 {wanted.shape}")
-            if values.size != wanted.size:
-                raise InputError(f"observation {key!r} has {values.size} values, not {wanted.size}")
-            newest[key] = values.reshape(wanted.shape)
-            if wanted.ndim == 1 and not math.isfinite(sum(wanted.tolist())):
-                raise InputError(f"observation {key!r} holds NaN or infinity")
-        self.rows[:-1] = newest if self._empty else self.rows[1:]
-        self.rows[-1] = newest
-        self._empty = False
 
 
 class _Sampler(nn.Module):
     """The part of planning that takes tensors and gives one, and so can be recorded."""
 
-    def __init__(self, policy: DiffusionPolicy) -> None:
+    def __init__(self, policy: DiffusionPolicy, guided: bool) -> None:
         super().__init__()
-        self.policy = policy
+        self.policy, self._guides = policy, 2 * guided
 
-    def forward(self, noise: Tensor, *observed: Tensor) -> Tensor:
-        return self.policy.sample(self.policy.encode(*observed), noise)
+    def forward(self, noise: Tensor, *inputs: Tensor) -> Tensor:
+        guide, observed = inputs[: self._guides], inputs[self._guides :]
+        return self.policy.sample(self.policy.encode(*observed), noise, guide)
 
 
 class Planner:
@@ -71,13 +46,16 @@ class Planner:
         self._policy.for_planning().to(self.hardware.device)
         self.swap(bundle)
         self.compiler = BackgroundCompiler([self._policy], trained=False)
-        self._sample = self._new_sampler()
+        self._samplers = self._new_samplers()
 
     def swap(self, bundle: Bundle) -> None:
         """Takes on new weights, or raises `FormatError` and keeps the old ones."""
         bundle.verify(self.spec)
         if bundle.settings != self.settings:
             raise FormatError(f"weight version {bundle.version} belongs to another network")
+        shapes = {name: tuple(tensor.shape) for name, tensor in self._policy.state_dict().items()}
+        if shapes != {name: array.shape for name, array in bundle.weights.items()}:
+            raise FormatError(f"weight version {bundle.version} is incomplete")
         load_weights(self._policy, bundle.weights)
         self.weight_version = bundle.version
 
@@ -97,25 +75,34 @@ class Planner:
         plans: list[Plan] = self.plan_batch([history], [secrets.randbits(63) if seed is None else seed], [0])
         return plans[0].actions
 
-    @torch.inference_mode()
-    def plan_batch(self, histories: list[History], seeds: list[int], steps: list[int]) -> list[Plan]:
-        """One plan for each robot, from its history, its episode's seed and its present step.
-
-        A robot's noise does not depend on which others share the batch.
-        """
-        if self.compiler.switch_if_ready():
-            self._sample = self._new_sampler()
-        policy = self._policy
+    def plan_batch(
+        self, histories: list[History], seeds: list[int], steps: list[int], joins: Sequence[Join | None] = ()
+    ) -> list[Plan]:
+        """One plan for each robot, from its history, its episode's seed and its present step."""
         packed = b"".join(history.rows.tobytes() for history in histories)  # far faster than joining records
         observations = np.frombuffer(packed, self.spec.observation_dtype).reshape(len(histories), -1)
-        generators = map(np.random.default_rng, zip(seeds, steps, strict=True))
-        noise = np.array([random.standard_normal(policy.chunk_shape, np.float32) for random in generators])
-        chunks = self._sample(policy.tensor(noise), *policy.upload(observations)).cpu().numpy()
+        chunks = self.chunks(observations, zip(seeds, steps, strict=True), joins)
         actions = self.spec.action.denormalise(chunks[:, self.settings.past_actions :])
         return [Plan(step, chunk, self.weight_version) for step, chunk in zip(steps, actions, strict=True)]
 
-    def _new_sampler(self) -> Callable[..., Tensor]:
-        sampler = _Sampler(self._policy)
+    @torch.inference_mode()
+    def chunks(
+        self, observations: Rows, seeds: Iterable[Sequence[int]], joins: Sequence[Join | None] = ()
+    ) -> Array:
+        """Normalised, (B, T, D). A row's noise does not depend on which others share the batch."""
+        if self.compiler.switch_if_ready():
+            self._samplers = self._new_samplers()
+        policy, settings, guided = self._policy, self.settings, any(joins)
+        noise = [
+            np.random.default_rng(seed).standard_normal(policy.chunk_shape, np.float32) for seed in seeds
+        ]
+        guide = guides(joins, self.spec.action, settings.horizon, settings.past_actions) if guided else ()
+        inputs = (*map(policy.tensor, (np.array(noise), *guide)), *policy.upload(observations))
+        return self._samplers[guided](*inputs).cpu().numpy()
+
+    def _new_samplers(self) -> list[Callable[..., Tensor]]:
+        """Without a guide, and with one."""
+        samplers = [_Sampler(self._policy, guided) for guided in (False, True)]
         if self.hardware.is_gpu:
-            return Graphed(sampler)
-        return sampler if self.hardware.bf16 or self.compiler.compiled else Traced(sampler)
+            return list(map(Graphed, samplers))
+        return [*samplers] if self.hardware.bf16 or self.compiler.compiled else list(map(Traced, samplers))

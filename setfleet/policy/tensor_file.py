@@ -45,3 +45,13 @@ def read(path: Path, kind: str) -> tuple[dict[str, Any], dict[str, Array]]:
     if description["kind"] != kind:
         raise FormatError(f"{path} is a {description['kind']}, not a {kind}")
     return description, arrays
+
+
+def peek(path: Path) -> dict[str, Any]:
+    """The description alone, which is quick and unchecked."""
+    try:
+        with safetensors.safe_open(path, framework="numpy") as file:
+            description: dict[str, Any] = json.loads((file.metadata() or {})["setfleet"])
+    except (OSError, KeyError, ValueError, safetensors.SafetensorError) as error:
+        raise FormatError(f"cannot read {path}: {error}") from error
+    return description

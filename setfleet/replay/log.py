@@ -10,9 +10,9 @@ import msgpack
 
 from setfleet.core.codec import decode_segment, encode_segment
 from setfleet.core.errors import FormatError, NewerFormatError
+from setfleet.core.frames import frame, intact_frames, is_torn
 from setfleet.core.records import Segment, step_dtype
 from setfleet.core.spec import TaskSpec
-from setfleet.replay.frames import frame, intact_frames, is_torn
 from setfleet.replay.ledger import Ledger
 
 FORMAT_VERSION = 1

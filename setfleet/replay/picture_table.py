@@ -26,7 +26,8 @@ class PictureTable:
         self._inserted = 0
 
     def insert(self, windows: Rows) -> None:
-        packed, entries = as_bytes(windows), np.empty(len(windows), self._entry)
+        packed = as_bytes(windows)
+        entries: Rows = np.empty(len(windows), self._entry)
         entries["serial"], entries["rest"] = (
             self._inserted + np.arange(len(windows)),
             packed[:, : self._split],

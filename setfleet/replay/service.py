@@ -5,15 +5,17 @@ It has no state of its own to lose: a new one that reads the log from the start 
 
 import bisect
 from collections import defaultdict
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
 
-from setfleet.core.arrays import Array
+from setfleet.core.arrays import Array, Rows
 from setfleet.core.batches import Batch, Position, window_dtype
 from setfleet.core.codec import decode_segment
-from setfleet.core.records import Cursor, Segment, step_dtype
+from setfleet.core.records import Cursor, Mode, Segment, step_dtype
+from setfleet.core.retraction import Retraction
 from setfleet.core.seeds import Stream, derive_seed
 from setfleet.core.spec import TaskSpec
 from setfleet.replay.ledger import Ledger
@@ -43,10 +45,20 @@ class ReplayStatus:
     steps: int = 0  # read from the log
     episodes: int = 0
     windows: int = 0  # made from them, evicted ones included
+    hidden: int = 0  # taught steps that are retracted
 
 
 class Replay:
-    def __init__(self, table: Table, spec: TaskSpec, policy: PolicySettings, sets: SetSettings, seed: int):
+    def __init__(
+        self,
+        table: Table,
+        spec: TaskSpec,
+        policy: PolicySettings,
+        sets: SetSettings,
+        seed: int,
+        retractions: Sequence[Retraction] = (),
+    ) -> None:
+        self._retractions, self._hidden = retractions, 0
         self._table = table
         self._fresh_share = sets.fresh_share
         self._seed = seed
@@ -63,7 +75,7 @@ class Replay:
         for number, payload in enumerate(payloads):
             segment = decode_segment(payload, self._step_dtype)
             if self._ledger.admit(segment):
-                by_robot[segment.robot].append((number, segment))
+                by_robot[segment.robot].append((number, self._without_retracted(segment)))
         built = [(r, w) for r, segments in by_robot.items() for w in self._builders[r].add(segments)]
         for robot, windows in built:
             self._remember(robot, windows)
@@ -72,7 +84,9 @@ class Replay:
             order = np.argsort(np.concatenate([windows.completed_by for _, windows in built]), kind="stable")
             packed = np.concatenate([as_bytes(windows.rows) for _, windows in built])
             self._table.insert(as_records(packed[order], self._window_dtype))
-        return ReplayStatus(self._ledger.totals.steps, self._ledger.totals.episodes, self._windows)
+        return ReplayStatus(
+            self._ledger.totals.steps, self._ledger.totals.episodes, self._windows, self._hidden
+        )
 
     def sample(self, position: Position, orders: list[Order]) -> tuple[Position, list[Batch]]:
         """Where the batches that follow `position` lead, and the batches. It can be asked again."""
@@ -92,8 +106,20 @@ class Replay:
             batches.append(Batch(as_records(packed, self._window_dtype), position, first_uses))
         return position, batches
 
+    def examples(self, count: int, seed: int) -> Rows:
+        return self._table.sample(count, seed)
+
     def close(self) -> None:
         self._table.close()
+
+    def _without_retracted(self, segment: Segment) -> Segment:
+        """Hidden steps become holds, from which nothing is learned."""
+        if not np.any(hidden := np.any([rule.hides(segment) for rule in self._retractions], axis=0)):
+            return segment
+        steps = segment.steps.copy()
+        self._hidden += int(np.count_nonzero(steps["mode"][hidden] == Mode.TAKEOVER.value))
+        steps["mode"][hidden] = Mode.HOLD
+        return replace(segment, steps=steps)
 
     def _remember(self, robot: int, windows: Windows) -> None:
         self._windows += len(windows.rows)

@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 
+from setfleet.core.files import read_json, write_json
 from setfleet.policy.bundle import Bundle
 from setfleet.system.layout import Layout
-from setfleet.system.run_folder import read_json, write_json
 
 _VERSIONS_PER_WRITE = 100
 _LATENCY_SAMPLES = 10_000
@@ -22,6 +22,7 @@ class Broadcast:
     def __init__(self, layout: Layout, counter: Path, at_least: int) -> None:
         self.bundle: Bundle | None = None
         self.shared: Any = None  # the layout's stand-in for `bundle`
+        self.pinned: Any = None  # the same for the version that robots were rolled back to, if they were
         self.published_at = time.monotonic()
         self._layout = layout
         self._counter = counter

@@ -4,6 +4,7 @@ Each function runs in its worker and imports what it needs there. So only replay
 the coordinating process loads neither that nor torch.
 """
 
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import cache, partial
 from importlib.util import find_spec
@@ -14,6 +15,8 @@ from setfleet.core import plugins
 from setfleet.core.batches import window_dtype
 from setfleet.core.errors import InputError
 from setfleet.core.protocols import SimulatedRobot, Teacher
+from setfleet.core.records import Cursor
+from setfleet.core.retraction import Retraction
 from setfleet.core.spec import TaskSpec
 from setfleet.core.ticker import Ticker
 from setfleet.learner.state import LearnerState
@@ -30,6 +33,8 @@ from setfleet.teachers.simulated import SimulatedTeacher
 
 if TYPE_CHECKING:
     from setfleet.actors.evaluator import Evaluator
+    from setfleet.deploy.gateway.news import Opening
+    from setfleet.deploy.gateway.service import Gateway
     from setfleet.learner.learner import Learner
 
 _EVALUATION_ROBOTS = 10
@@ -57,8 +62,12 @@ def build_table(config: RunConfig, spec: TaskSpec, kind: str) -> Table:
     return ReverbTable(dtype, config.sets.capacity)
 
 
-def build_replay(config: RunConfig, spec: TaskSpec, table_kind: str) -> Replay:
-    return Replay(build_table(config, spec, table_kind), spec, config.policy, config.sets, config.seed)
+def build_replay(
+    config: RunConfig, spec: TaskSpec, table_kind: str, retractions: Sequence[Retraction] = ()
+) -> Replay:
+    return Replay(
+        build_table(config, spec, table_kind), spec, config.policy, config.sets, config.seed, retractions
+    )
 
 
 def build_learner(config: RunConfig, spec: TaskSpec, state: LearnerState | None, actors: int) -> "Learner":
@@ -138,3 +147,9 @@ def build_evaluator(config: RunConfig, spec: TaskSpec) -> "Evaluator":
     robots = 1 if config.stock else _EVALUATION_ROBOTS  # a stock simulator takes 300 MB
     compute = config.planner_compute._replace(compile=False)
     return Evaluator(lambda: build_robot(config, spec), robots, compute)
+
+
+def build_gateway(opening: "Opening", source: dict[int, Cursor] | Bundle) -> "Gateway":
+    from setfleet.deploy.gateway.service import Gateway
+
+    return Gateway(opening, source)

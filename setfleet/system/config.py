@@ -1,9 +1,7 @@
 """A run's configuration: the preset, overridden by the config file, overridden by flags."""
 
 import os
-import tomllib
 from collections.abc import Iterator, Mapping
-from pathlib import Path
 from typing import Annotated, Any, Literal, Self, get_args
 
 import tomli_w
@@ -17,6 +15,7 @@ from setfleet.settings import (
     Count,
     CountOrZero,
     EvaluationSettings,
+    GatewaySettings,
     LearnerSettings,
     PacingSettings,
     PolicySettings,
@@ -27,22 +26,22 @@ from setfleet.settings import (
     SetSettings,
     TeacherSettings,
 )
-from setfleet.system.presets import preset_layers
+from setfleet.system.presets import HUMAN, deployment_layer, preset_layers
 from setfleet.tasks.options import TaskOptions
 
 Layer = Mapping[str, Any]
 METHODS = ("sdp", "dp")
 MAX_ROBOTS = 4096
-MAX_CONFIG_BYTES = 2**20
 LIMITS = ("stop_at_success", "max_episodes", "max_teacher_steps", "max_updates", "max_seconds")
 # These say where and how long a run goes on, not what it learns, so `--resume` may change them.
-_PLACING = ("robots", "actors", "threads", "lockstep", "realtime", "address", "replay")
+_PLACING = ("robots", "actors", "threads", "lockstep", "realtime", "address", "replay", "port")
 _ADJUSTABLE = (*LIMITS, *_PLACING, *Compute._fields)
-_ADJUSTABLE_SECTIONS = ("evaluation", "recovery")
+_ADJUSTABLE_SECTIONS = ("evaluation", "gateway", "recovery")
 
 
 class RunConfig(Section):
     task: str
+    spec: str | None = None  # the file that describes a real robot, in place of a simulated task
     preset: Literal["fast", "paper"] = "fast"
     method: str = "sdp"
     seed: Annotated[int, Field(ge=0, lt=2**63)] = 0
@@ -52,12 +51,13 @@ class RunConfig(Section):
     max_steps: Count | None = None
     stock: bool = False
 
-    robots: Annotated[int, Field(ge=1, le=MAX_ROBOTS)] = 4
+    robots: Annotated[int, Field(ge=0, le=MAX_ROBOTS)] = 4
     actors: Annotated[int, Field(ge=1, le=MAX_ROBOTS)] | None = None
     threads: Annotated[int, Field(ge=1, le=1024)] | None = None
     lockstep: bool = False
     realtime: bool = False
     address: str | None = None
+    port: Annotated[int, Field(ge=0, le=65535)] | None = None
     replay: Literal["auto", "reverb", "memory"] = "auto"
     device: Annotated[str, Field(pattern=r"^(auto|cpu|cuda(:\d+)?)$")] = "auto"
     precision: Precision = "auto"
@@ -76,6 +76,7 @@ class RunConfig(Section):
     learner: LearnerSettings = LearnerSettings()
     pacing: PacingSettings = PacingSettings()
     evaluation: EvaluationSettings = EvaluationSettings()
+    gateway: GatewaySettings = GatewaySettings()
     recovery: RecoverySettings = RecoverySettings()
 
     @field_validator("actors", "threads", "compile", mode="before")
@@ -87,6 +88,16 @@ class RunConfig(Section):
     def _fits_together(self) -> Self:
         if self.method not in METHODS and not plugins.is_reference(self.method):
             raise ValueError(unknown_name("method", self.method, [*METHODS, "module:attribute"]))
+        if not self.robots and self.port is None:
+            raise ValueError("robots cannot be 0 without --port, on which real ones could join")
+        if self.lockstep and self.port is not None:
+            raise ValueError("lockstep is exactly repeatable, which rules out real robots and people")
+        if self.spec and (
+            self.robots or self.stop_at_success or self.teacher.name not in ("scripted", HUMAN)
+        ):
+            raise ValueError(
+                "--spec describes real robots; --robots, --teacher and --stop-at-success need a simulator"
+            )
         if self.lockstep and self.address:
             raise ValueError("lockstep runs in one process, so it takes no address")
         if self.lockstep and (self.realtime or self.compile):
@@ -109,6 +120,11 @@ class RunConfig(Section):
         return TaskOptions(self.control, self.obs, self.max_steps, self.stock)
 
     @property
+    def simulated_robots(self) -> int:
+        """In actors. Those that a person teaches are fake arms, which come through the gateway."""
+        return 0 if self.teacher.name == HUMAN else self.robots
+
+    @property
     def learner_compute(self) -> Compute:
         return Compute(self.device, self.precision, False if self.lockstep else self.compile)
 
@@ -124,21 +140,6 @@ class RunConfig(Section):
 
     def to_toml(self) -> str:
         return tomli_w.dumps(self.model_dump(exclude_none=True))
-
-
-def read_toml(path: str | os.PathLike[str]) -> dict[str, Any]:
-    try:
-        with Path(path).open("rb") as file:
-            content = file.read(MAX_CONFIG_BYTES + 1)
-        if len(content) > MAX_CONFIG_BYTES:
-            raise InputError(f"{path} is over {MAX_CONFIG_BYTES} bytes, too large for a config file")
-        return tomllib.loads(content.decode("utf-8-sig"))
-    except OSError as error:
-        raise InputError(f"cannot read {path}: {error.strerror}") from error
-    except UnicodeDecodeError as error:
-        raise InputError(f"{path} is not UTF-8 text; save it as UTF-8") from error
-    except (tomllib.TOMLDecodeError, RecursionError) as error:
-        raise InputError(f"{path} is not valid TOML: {error}") from error
 
 
 def merged(*layers: Layer) -> dict[str, Any]:
@@ -158,7 +159,10 @@ def resolve(given: Layer, inherited: Layer | None = None) -> RunConfig:
     """The configuration of a new run. `inherited` comes between the preset and what is `given`."""
     chosen = (str(given.get(key)) for key in ("task", "obs", "control"))
     preset = preset_layers(str(given.get("preset", "fast")), *chosen)  # unknown names fail validation
-    return _validated(_overridden(merged(*preset, inherited or {}), given))
+    base = merged(*preset, deployment_layer(given), inherited or {})
+    if merged(base, given).get("port") is not None:  # a shift must not end by itself
+        base = _without_limits(base)
+    return _validated(_overridden(base, given))
 
 
 def resolve_resumed(stored: Layer, given: Layer) -> RunConfig:
@@ -179,9 +183,11 @@ def differences(first: BaseModel, second: BaseModel) -> Iterator[tuple[str, tupl
 
 def _overridden(base: Layer, given: Layer) -> dict[str, Any]:
     """Any limit that is given replaces all of the base's, so `--max-seconds 600` runs for 600 seconds."""
-    if any(given.get(limit) is not None for limit in LIMITS):
-        base = {key: value for key, value in base.items() if key not in LIMITS}
-    return merged(base, given)
+    return merged(_without_limits(base) if any(given.get(key) is not None for key in LIMITS) else base, given)
+
+
+def _without_limits(layer: Layer) -> dict[str, Any]:
+    return {key: value for key, value in layer.items() if key not in LIMITS}
 
 
 def _validated(values: Layer) -> RunConfig:

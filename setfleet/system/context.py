@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from setfleet.core.spec import TaskSpec
+from setfleet.deploy.decisions import Decisions
 from setfleet.policy.bundle import Bundle
 from setfleet.replay.log import EpisodeLog
 from setfleet.settings import Compute
@@ -25,6 +26,7 @@ class RunContext:
     supervisor: Supervisor
     broadcast: Broadcast
     effects: EffectMeter
+    decisions: Decisions
 
 
 def may_compile(run: RunContext, compute: Compute) -> bool:

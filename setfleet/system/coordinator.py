@@ -3,8 +3,10 @@
 import time
 from collections.abc import Callable
 from contextlib import suppress
+from dataclasses import replace
 
 from setfleet.core.errors import FormatError, RunError
+from setfleet.core.files import read_json, write_atomically
 from setfleet.learner.state import LearnerState
 from setfleet.system.checkpoints import Checkpoint, CheckpointStore
 from setfleet.system.context import RunContext
@@ -12,9 +14,11 @@ from setfleet.system.evaluation import Evaluation
 from setfleet.system.fleet import TICKS_PER_CALL, Fleet
 from setfleet.system.learning import LEARNER, Learning
 from setfleet.system.limits import NO_CORRECTIONS, data_limit
-from setfleet.system.run_folder import Summary, read_json, write_atomically
+from setfleet.system.real_fleet import RealFleet
+from setfleet.system.run_folder import Summary
 from setfleet.system.saving import Saving
 from setfleet.system.summary import Summariser
+from setfleet.system.undoing import Undoing
 
 _LOOK_SECONDS = 0.05  # between looks at deadlines and Ctrl-C when nothing else happens
 _SUMMARY_SECONDS = 0.5
@@ -33,7 +37,6 @@ class Coordinator:
         on_progress: Callable[[Summary], None],
     ) -> None:
         self._run = run
-        self._store = store
         self._started = started - (resumed.seconds if resumed else 0.0)
         self._interrupted = interrupted
         self._on_progress = on_progress
@@ -42,11 +45,17 @@ class Coordinator:
         self._give_up_at: float | None = None
         self._next_summary = 0.0
         bookmarks = resumed.bookmarks if resumed else {}
-        self._learning = Learning(run, self._stored_state)
+        self._undoing = Undoing(run, store)
+        self._learning = Learning(run, self._undoing.learner_state)
+        self._learning.furthest = resumed.learner.position.updates if resumed else 0
         self._fleet = Fleet(run, bookmarks)
-        self._evaluation = Evaluation(run, resumed.evaluated_updates if resumed else 0, self._effort)
+        self._real = None if run.config.port is None else RealFleet(run, self._learning, self._fleet)
+        evaluated = min(resumed.evaluated_updates if resumed else 0, self._learning.position.updates)
+        self._evaluation = Evaluation(run, evaluated, self._effort)
         self._saving = Saving(run, store, self._checkpoint, bookmarks)
-        self._summariser = Summariser(run, self._learning, self._fleet, self._evaluation, self._saving)
+        self._summariser = Summariser(
+            run, self._learning, self._fleet, self._evaluation, self._saving, self._real
+        )
         self._nothing_done = (resumed.learner.position.updates, run.log.length) if resumed else None
 
     def run(self) -> Summary:
@@ -61,11 +70,15 @@ class Coordinator:
                 self._save_last()
                 reason = self._reason_to_stop()
             self._finish(reason)
+            if self._real:
+                self._real.wind_down(self._collect)
             self._state = "interrupted" if self._interrupted() else reason
         except Exception:
             self._state = "failed"
             raise
         finally:
+            if self._real:
+                self._real.close()
             summary = self._summariser.write(self._state, self._effort(), durable=True)
         return summary
 
@@ -82,7 +95,7 @@ class Coordinator:
         return self._saving.dispatch(self._learning.position.updates)
 
     def _act(self) -> bool:
-        in_flight = 2 * TICKS_PER_CALL * self._fleet.robots
+        in_flight = 2 * TICKS_PER_CALL * (self._fleet.robots + (self._real.connected if self._real else 0))
         should_wait = self._evaluation.confirming or not self._learning.has_room(in_flight)
         if self._data_limit() or (should_wait and not self._run.config.realtime):
             return False
@@ -96,10 +109,18 @@ class Coordinator:
 
     def _collect(self) -> None:
         self._run.supervisor.collect(_LOOK_SECONDS)
+        if self._state == "running" and self._undoing.follow():
+            self._saving.save_next(publish=True)
+            self._evaluation.begin_again(self._learning.position.updates)
+        if self._real:  # here, since real robots go on whatever the run is waiting for
+            self._real.dispatch(wants_steps=not self._data_limit())
         if time.monotonic() >= self._next_summary:
             self._next_summary = time.monotonic() + _SUMMARY_SECONDS
             self._take_requests()
-            self._on_progress(self._summariser.write(self._state, self._effort(), durable=False))
+            summary = self._summariser.write(self._state, self._effort(), durable=False)
+            if self._real:
+                self._real.show(summary)
+            self._on_progress(summary)
 
     def _reason_to_stop(self) -> str | None:
         config = self._run.config
@@ -184,14 +205,9 @@ class Coordinator:
                 text = run.config.model_copy(update={"robots": robots}).to_toml()
                 run.journal.attempt("the config", lambda: write_atomically(run.folder.config, text.encode()))
 
-    def _stored_state(self) -> LearnerState | None:
-        checkpoint = self._store.newest()
-        if not checkpoint and self._run.broadcast.bundle:
-            raise FormatError(f"the learner cannot restart: {self._run.folder.checkpoints} is empty")
-        return checkpoint.learner if checkpoint else None
-
     def _checkpoint(self, learner: LearnerState) -> Checkpoint:
-        return Checkpoint(learner, self._seconds(), self._evaluation.evaluated_updates)
+        checkpoint = Checkpoint(learner, self._seconds(), self._evaluation.evaluated_updates)
+        return replace(checkpoint, log_steps=self._run.log.ledger.totals.steps, rewound=self._undoing.rewound)
 
     def _seconds(self) -> float:
         return round(time.monotonic() - self._started, 2)

@@ -45,7 +45,8 @@ class Evaluation:
         self._run = run
         self._effort = effort
         self._trial: Trial | None = None
-        run.supervisor.add(EVALUATOR, lambda: (build_evaluator, run.config, run.spec), steady=False)
+        if not run.config.spec:
+            run.supervisor.add(EVALUATOR, lambda: (build_evaluator, run.config, run.spec), steady=False)
 
     @property
     def confirming(self) -> bool:
@@ -56,14 +57,22 @@ class Evaluation:
     def busy(self) -> bool:
         return self._trial is not None
 
+    def begin_again(self, updates: int) -> None:
+        """After the learner has gone back to so many updates."""
+        self._trial = self.passed = None
+        self.evaluated_updates = updates
+
     def begin_final(self) -> None:
         """Drops any trial in progress for one of the newest weights."""
-        self._trial = self._new_trial(final=True) if self._run.config.evaluation.final_episodes else None
+        config = self._run.config
+        self._trial = (
+            self._new_trial(final=True) if config.evaluation.final_episodes and not config.spec else None
+        )
 
     def dispatch(self, helpers: list[str]) -> bool:
         """`helpers` are workers that may share the episodes of a trial that robots are waiting for."""
         run, bundle, every = self._run, self._run.broadcast.bundle, self._run.config.evaluation.every
-        is_due = bundle and bundle.updates // every > self.evaluated_updates // every
+        is_due = bundle and not run.config.spec and bundle.updates // every > self.evaluated_updates // every
         if is_due and not self._trial and run.supervisor.is_idle(EVALUATOR):
             self._trial = self._new_trial(final=False)
         if not (trial := self._trial):

@@ -36,7 +36,7 @@ class Fleet:
         self._assigned: dict[str, list[int]] = {}
         self._unwritten: list[Segment] = []  # while the disk is full
         self._recent_totals: deque[tuple[int, int]] = deque()  # (steps, teacher steps)
-        self.resize(run.config.robots)
+        self.resize(run.config.simulated_robots)
 
     @property
     def actors(self) -> list[str]:
@@ -71,8 +71,13 @@ class Fleet:
         for name in idle:
             logged = {robot: self._logged(robot) for robot in self._assigned[name]}
             ticks = self._ticks(len(logged))
-            run.supervisor.submit(name, "run", logged, run.broadcast.shared, ticks, then=self._reported)
+            weights = run.broadcast.pinned or run.broadcast.shared
+            run.supervisor.submit(name, "run", logged, weights, ticks, then=self._reported)
         return bool(idle)
+
+    def record(self, segments: list[Segment]) -> None:
+        self._unwritten += segments
+        self.flush()
 
     def flush(self) -> bool:
         """Whether every reported step is on disk."""
@@ -98,8 +103,7 @@ class Fleet:
         return self._run.log.ledger.cursors.get(robot, START)
 
     def _reported(self, report: ActorReport) -> None:
-        self._unwritten += report.segments
-        self.flush()
+        self.record(report.segments)
         self._run.effects.planned(report.weight_version, report.first_plans)
         for problem in report.problems:
             self._run.journal.warn(problem.summary, problem.details)

@@ -8,7 +8,8 @@ from contextlib import suppress
 from datetime import datetime
 from typing import Any
 
-from setfleet.system.run_folder import RunFolder, write_atomically
+from setfleet.core.files import write_atomically
+from setfleet.system.run_folder import RunFolder
 
 logger = logging.getLogger("setfleet")
 

@@ -5,6 +5,8 @@ from collections.abc import Callable
 from concurrent.futures import Future
 from typing import Any, Protocol
 
+GATEWAY = "gateway"  # the one worker that must run on the coordinator's machine
+
 
 class NotStartedError(Exception):
     """The worker's process is a new one, so its component is gone."""

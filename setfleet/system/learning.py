@@ -9,6 +9,7 @@ from functools import partial
 from typing import Any
 
 from setfleet.core.batches import Position
+from setfleet.core.records import Cursor
 from setfleet.learner.pacing import Credit, unspent_credit
 from setfleet.learner.state import LearnerReport, LearnerState
 from setfleet.policy.bundle import Bundle
@@ -20,7 +21,7 @@ from setfleet.system.fleet import count_actors
 REPLAY, LEARNER = "replay", "learner"
 READ_BYTES = 2**20  # of the log per call, so that a rebuild is many short calls
 # A round is the updates of one call. It is short, so that corrections take effect soon.
-_ROUND_SECONDS, _MAX_ROUND = 0.08, 64
+_ROUND_SECONDS, _MAX_ROUND = 0.15, 64
 _MAX_DEBT_SECONDS = 30  # of updates, owed to robots that cannot wait
 
 
@@ -31,6 +32,8 @@ class Learning:
         self.loss: float | None = None
         self.inside_share: float | None = None
         self.skipped = 0
+        self.furthest = 0  # the most updates that the learner has ever reached
+        self.trained: tuple[int, dict[int, Cursor]] = 0, {}  # a version, and each robot's newest window in it
         self.seconds = dict.fromkeys(("updating", "publishing", "waiting_for_batches", "without_credit"), 0.0)
         self._run = run
         self._stored_state = stored_state
@@ -97,17 +100,26 @@ class Learning:
         self.position = self._ordered = state.position if state else Position()
         self._batches = self._unexported = None
         run = self._run
-        actors = count_actors(run.config.robots, run.config, run.supervisor.layout)
+        actors = count_actors(run.config.simulated_robots, run.config, run.supervisor.layout) + (
+            run.config.port is not None
+        )
         return build_learner, run.config, run.spec, state, actors
 
     def _replay_recipe(self) -> tuple[Any, ...]:
         self.replay, self._offset, self._rebuilt = ReplayStatus(), 0, False
-        return build_replay, self._run.config, self._run.spec, self._run.table
+        run = self._run
+        return (
+            build_replay,
+            run.config,
+            run.spec,
+            run.table,
+            list(run.decisions.standing.retractions.values()),
+        )
 
     def _credit(self, position: Position) -> Credit:
         replay = self.replay
         return unspent_credit(
-            self._run.config.pacing, position, replay.steps, replay.windows, replay.episodes
+            self._run.config.pacing, position, replay.steps, replay.windows, replay.episodes, replay.hidden
         )
 
     def _feed(self) -> bool:
@@ -149,8 +161,11 @@ class Learning:
         return True
 
     def _forgive(self) -> None:
-        if self._run.config.realtime and self._update_seconds:
-            allowed = math.ceil(_MAX_DEBT_SECONDS / min(self._update_seconds))
+        """Updates that a rewind or a restart has undone are made again, however many."""
+        config = self._run.config
+        if (config.realtime or config.port is not None) and self._update_seconds:
+            undone = max(0, self.furthest - self._ordered.updates)
+            allowed = undone + math.ceil(_MAX_DEBT_SECONDS / min(self._update_seconds))
             excess = max(0, self._credit(self._ordered).total - allowed)
             self._ordered = replace(self._ordered, forgiven=self._ordered.forgiven + excess)
 
@@ -162,7 +177,8 @@ class Learning:
         self._publish(report.bundle)
         if report.bundle and (published := self._run.broadcast.bundle):
             self._run.effects.trained(published.version, self._unexported or [])
-            self._unexported = None
+            self._unexported, self.trained = None, (published.version, report.position.seen)
+        self.furthest = max(self.furthest, self.position.updates)
         if report.bundle:
             self._export_seconds = report.export_seconds + time.monotonic() - started
         # A learner that has been idle for as long as an export takes can spare the time for one.

@@ -14,7 +14,7 @@ def data_limit(config: RunConfig, totals: Totals, windows: int) -> str | None:
     if config.max_teacher_steps and totals.teacher_steps >= config.max_teacher_steps:
         return "max_teacher_steps"
     # Without corrections there are no updates and no evaluations, so no other limit would ever come.
-    open_ended = not (config.max_episodes or config.max_seconds)
+    open_ended = not (config.max_episodes or config.max_seconds) and config.port is None
     if open_ended and totals.episodes >= _UNCORRECTED_EPISODES and windows < config.pacing.min_windows:
         return NO_CORRECTIONS
     return None

@@ -4,7 +4,10 @@ from dataclasses import dataclass, replace
 
 from setfleet.core import plugins
 from setfleet.core.errors import InputError, unknown_name
+from setfleet.core.files import read_toml
 from setfleet.core.spec import TaskSpec
+from setfleet.deploy.gateway.access import listen
+from setfleet.deploy.robot.spec_file import read_spec
 from setfleet.policy.bundle import Bundle
 from setfleet.replay.log import LogReader
 from setfleet.settings import CameraSettings
@@ -12,6 +15,7 @@ from setfleet.system import config as configs
 from setfleet.system.cluster import require_reachable
 from setfleet.system.components import choose_table
 from setfleet.system.config import RunConfig
+from setfleet.system.presets import HUMAN
 from setfleet.system.run_folder import RunFolder
 from setfleet.system.runs import read_bundle, read_mentor
 from setfleet.tasks.catalogue import BUILT_IN, task_spec
@@ -30,13 +34,20 @@ class RunPlan:
 
 
 def plan_new_run(given: configs.Layer) -> RunPlan:
+    described = read_spec(given["spec"]) if isinstance(given.get("spec"), str) else None
+    if described:
+        if given.get("task", described.name) != described.name:
+            raise InputError("give either a TASK or --spec, not both")
+        given = configs.merged(given, {"task": described.name})
     config = configs.resolve(given)
     source = read_bundle(config.init) if config.init else None
     inherited = {"policy": source.settings.model_dump()} if source else {}
     if source and source.spec.name == config.task:
         control = source.spec.control if config.task in BUILT_IN else None
         given = configs.merged({"control": control, "obs": "image" if source.spec.images else "state"}, given)
-    spec = task_spec(config.task, configs.resolve(given).task_options, source.spec if source else None)
+    spec = described or task_spec(
+        config.task, configs.resolve(given).task_options, source.spec if source else None
+    )
     chosen = {
         "obs": "image" if spec.images else None,
         "control": None if spec.control == "unspecified" else spec.control,
@@ -51,9 +62,12 @@ def plan_new_run(given: configs.Layer) -> RunPlan:
 
 
 def plan_resumed_run(folder: RunFolder, given: configs.Layer) -> RunPlan:
-    config = configs.resolve_resumed(configs.read_toml(folder.config), given)
-    spec = task_spec(
-        config.task, config.task_options, LogReader(folder.log).spec if folder.log.exists() else None
+    config = configs.resolve_resumed(read_toml(folder.config), given)
+    logged = LogReader(folder.log).spec if folder.log.exists() else None
+    spec = (
+        logged or read_spec(config.spec)
+        if config.spec
+        else task_spec(config.task, config.task_options, logged)
     )
     _check(config, spec)
     return RunPlan(config, spec, read_mentor(folder) or _find_mentor(config, spec))
@@ -80,18 +94,26 @@ def _check(config: RunConfig, spec: TaskSpec) -> None:
             raise InputError(
                 f"image {key!r}, less policy.crop, must be at least {_SMALLEST_CROP} pixels each way"
             )
+    if config.teacher.name == HUMAN and config.robots and config.task not in BUILT_IN:
+        raise InputError(
+            "only a built-in task can be a fake arm; for your own, add --robots 0 and connect a driver"
+        )
+    if config.port is not None:
+        listen(config.gateway, config.port).close()
     if config.address:
         require_reachable(config.address)
-    elif spec.images and config.task in BUILT_IN.keys() - {PUSHT.name}:
+    elif spec.images and not config.spec and config.task in BUILT_IN.keys() - {PUSHT.name}:
         choose_backend()
 
 
 def _find_mentor(config: RunConfig, spec: TaskSpec) -> Bundle | None:
     name = config.teacher.name
-    if name == "scripted" or plugins.is_reference(name):
+    if name in ("scripted", HUMAN) or plugins.is_reference(name):
         return None
     if not RunFolder(name).path.exists():
-        raise InputError(unknown_name("teacher", name, ["scripted", "module:attribute", "a run folder"]))
+        raise InputError(
+            unknown_name("teacher", name, ["scripted", HUMAN, "module:attribute", "a run folder"])
+        )
     mentor = read_bundle(name)
     # The robots report their state even when the pupil sees only cameras, so a teacher may use either.
     needs = replace(config.task_options, obs=config.obs if mentor.spec.images else "state")

@@ -1,6 +1,9 @@
 """Named recipes. Each records only how it differs from the defaults in `setfleet.settings`."""
 
+from collections.abc import Mapping
 from typing import Any
+
+HUMAN = "human"  # as a teacher's name
 
 _PRESETS: dict[str, dict[str, Any]] = {
     "fast": {"stop_at_success": 0.98, "max_episodes": 150},
@@ -71,3 +74,16 @@ _VARIANTS: dict[tuple[str, str], dict[str, Any]] = {
 
 def preset_layers(preset: str, task: str, obs: str, control: str) -> list[dict[str, Any]]:
     return [_PRESETS.get(preset, {}), *(_VARIANTS.get((preset, key), {}) for key in (task, control, obs))]
+
+
+def deployment_layer(given: Mapping[str, Any]) -> dict[str, Any]:
+    """For runs that only people teach. Their steps are few and dear, and the learner has time to spare."""
+    by_hand = isinstance(teacher := given.get("teacher"), Mapping) and teacher.get("name") == HUMAN
+    if not (given.get("spec") or by_hand):
+        return {}
+    pacing = (
+        {"updates_per_step": 1.0, "updates_per_window": 2.0} if given.get("preset", "fast") == "fast" else {}
+    )
+    return {"pacing": pacing} | (
+        {"robots": 0, "port": 8765} if given.get("spec") else {"robots": 1, "port": 0}
+    )

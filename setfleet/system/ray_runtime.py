@@ -13,7 +13,7 @@ from setfleet.core.errors import InputError, RunError, describe
 from setfleet.system import quiet
 from setfleet.system.config import RunConfig
 from setfleet.system.journal import logger
-from setfleet.system.layout import Host, WorkerLostError
+from setfleet.system.layout import GATEWAY, Host, WorkerLostError
 from setfleet.system.user_code import user_modules
 
 quiet.prepare_import()
@@ -145,12 +145,15 @@ class RayLayout:
             "max_task_retries": -1,
         }
         plans_on_gpu = self.gpus and self._config.planner_compute.device != "cpu"
-        if worker not in ("learner", "replay") and not plans_on_gpu:
+        if worker not in ("learner", "replay", GATEWAY) and not plans_on_gpu:
             return {**options, "scheduling_strategy": "SPREAD"}
         # Chosen anew for each replacement, and binding: a learner must not wait for a GPU that has died.
         nodes = [entry for entry in ray.nodes() if entry["Alive"]]
         here = ray.get_runtime_context().get_node_id()
-        chosen, gpus = place_learner(nodes, here, wants_gpu=self._config.device != "cpu")
+        if worker == GATEWAY:
+            nodes = [entry for entry in nodes if entry["NodeID"] == here]
+        wants_gpu = bool(plans_on_gpu) if worker == GATEWAY else self._config.device != "cpu"
+        chosen, gpus = place_learner(nodes, here, wants_gpu)
         strategy = NodeAffinitySchedulingStrategy(chosen, soft=False)
         share = _GPU_SHARES.get(worker, _PLANNER_GPU_SHARE)
         return {**options, "scheduling_strategy": strategy, "num_gpus": gpus * share}

@@ -1,7 +1,5 @@
 """The files of one run, and the lock that gives them a single writer."""
 
-import json
-import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from importlib import metadata
@@ -11,44 +9,10 @@ from typing import Any
 import filelock
 
 from setfleet.core.errors import FormatError, InputError
+from setfleet.core.files import PathLike, read_json, write_json
 
-PathLike = str | os.PathLike[str]
 Summary = dict[str, Any]
 _LOCK_WAIT_SECONDS = 0.5  # `is_running` holds the lock for an instant
-
-
-def write_atomically(path: Path, content: bytes, durable: bool = True) -> None:
-    """Readers see the old content or the new, whenever the writer dies."""
-    partial = path.with_name(f".{path.name}.partial")
-    try:
-        with partial.open("wb") as file:
-            file.write(content)
-            if durable:
-                file.flush()
-                os.fsync(file.fileno())
-        partial.replace(path)
-    except OSError:
-        partial.unlink(missing_ok=True)
-        raise
-    if durable:
-        folder = os.open(path.parent, os.O_RDONLY)
-        try:
-            os.fsync(folder)
-        finally:
-            os.close(folder)
-
-
-def write_json(path: Path, content: Any, durable: bool = True) -> None:
-    write_atomically(path, json.dumps(content, indent=2).encode() + b"\n", durable)
-
-
-def read_json(path: Path, default: Any) -> Any:
-    try:
-        return json.loads(path.read_bytes())
-    except FileNotFoundError:
-        return default
-    except ValueError as error:
-        raise FormatError(f"{path} is damaged: {error}") from error
 
 
 class RunFolder:
@@ -64,6 +28,10 @@ class RunFolder:
         self.results = self.path / "results.csv"
         self.events = self.path / "events.txt"
         self.summary = self.path / "summary.json"
+        self.decisions = self.path / "decisions.jsonl"
+        self.weights = self.path / "weights"
+        self.keys = self.path / ".keys.json"
+        self.spool = self.path / "spool"  # of the fake arms that the run starts itself
         self.stop_request = self.path / ".stop"
         self.robots_request = self.path / ".robots"
         self._lock = self.path / ".lock"

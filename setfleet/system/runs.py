@@ -4,11 +4,13 @@ import time
 from typing import TYPE_CHECKING, Any
 
 from setfleet.core.errors import InputError, RunError
+from setfleet.core.files import PathLike, read_json, read_toml, write_json
 from setfleet.policy.bundle import Bundle
 from setfleet.replay.log import LogReader
 from setfleet.settings import Compute, Precision
-from setfleet.system.config import MAX_ROBOTS
-from setfleet.system.run_folder import PathLike, RunFolder, read_json, write_json
+from setfleet.system.config import MAX_ROBOTS, resolve
+from setfleet.system.presets import HUMAN
+from setfleet.system.run_folder import RunFolder
 
 if TYPE_CHECKING:
     from setfleet.policy.planner import Planner
@@ -65,7 +67,13 @@ def scale(run: PathLike, robots: int) -> None:
     """Asks a running run to go on with this many robots."""
     if not 1 <= robots <= MAX_ROBOTS:
         raise InputError(f"robots must be from 1 to {MAX_ROBOTS}")
-    write_json(_running(run).robots_request, int(robots))
+    folder = _running(run)
+    config = resolve(read_toml(folder.config))
+    if config.spec or config.teacher.name == HUMAN:
+        raise InputError(
+            f"the robots of {folder.path} join through its gateway; start one with `setfleet robot`"
+        )
+    write_json(folder.robots_request, int(robots))
 
 
 def stop(run: PathLike) -> dict[str, Any]:

@@ -5,12 +5,12 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from setfleet.actors.messages import Bookmark
+from setfleet.core.files import write_atomically
 from setfleet.learner.state import LearnerState
 from setfleet.policy.bundle import Bundle
 from setfleet.system.checkpoints import Checkpoint, CheckpointStore
 from setfleet.system.context import RunContext
 from setfleet.system.learning import LEARNER
-from setfleet.system.run_folder import write_atomically
 
 _SAVING_SHARE = 0.05  # of the run's time at most, however large the model
 _RETRY_SECONDS = 1.0
@@ -31,7 +31,7 @@ class Saving:
         self._run = run
         self._store = store
         self._complete = complete
-        self._due = 0.0
+        self._due, self._must_publish = 0.0, False
 
     def dispatch(self, updates: int) -> bool:
         """Saves if it is time and anything has changed."""
@@ -44,7 +44,9 @@ class Saving:
         supervisor.submit(LEARNER, "save", then=lambda state: self._received(state, started))
         return True
 
-    def save_next(self) -> None:
+    def save_next(self, publish: bool = False) -> None:
+        """With `publish`, its weights go to the robots even if they have had fewer updates than theirs."""
+        self._must_publish |= publish
         self.is_current, self._due = False, 0.0
 
     def write_policy(self, bundle: Bundle) -> bool:
@@ -59,8 +61,9 @@ class Saving:
             self.write_policy(bundle)
             # Robots start only from weights that are on disk, and a run ends with the ones that it saved.
             published = self._run.broadcast.bundle
-            if not published or bundle.updates > published.updates:
+            if not published or bundle.updates > published.updates or self._must_publish:
                 self._run.broadcast.publish(bundle)
+                self._must_publish = False
 
         self._due = time.monotonic() + _RETRY_SECONDS
         if self._run.journal.attempt("a checkpoint", write):

@@ -3,11 +3,13 @@
 import time
 
 from setfleet.core.errors import FormatError
+from setfleet.core.files import read_json, write_json
 from setfleet.system.context import RunContext
 from setfleet.system.evaluation import Evaluation
 from setfleet.system.fleet import Fleet
 from setfleet.system.learning import Learning
-from setfleet.system.run_folder import Summary, read_json, write_json
+from setfleet.system.real_fleet import RealFleet
+from setfleet.system.run_folder import Summary
 from setfleet.system.saving import Saving
 
 # These take a while to be known again after a resume, so their last values stand until then.
@@ -23,10 +25,16 @@ _CARRIED_OVER: Summary = {
 
 class Summariser:
     def __init__(
-        self, run: RunContext, learning: Learning, fleet: Fleet, evaluation: Evaluation, saving: Saving
+        self,
+        run: RunContext,
+        learning: Learning,
+        fleet: Fleet,
+        evaluation: Evaluation,
+        saving: Saving,
+        real: RealFleet | None,
     ) -> None:
         self._run, self._learning, self._fleet = run, learning, fleet
-        self._evaluation, self._saving = evaluation, saving
+        self._evaluation, self._saving, self._real = evaluation, saving, real
         try:
             earlier = read_json(run.folder.summary, default={})
         except FormatError:
@@ -50,7 +58,7 @@ class Summariser:
             "state": state,
             "engine": run.supervisor.layout.name,
             "replay": run.table,
-            "robots": self._fleet.robots,
+            "robots": self._fleet.robots + (self._real.connected if self._real else 0),
             **effort,
             "aborted_episodes": run.log.ledger.totals.aborted_episodes,
             "takeover_share": self._fleet.takeover_share,
@@ -69,6 +77,8 @@ class Summariser:
             "correction_to_effect_p95": run.effects.p95(),
             "logged": {str(robot): list(cursor) for robot, cursor in run.log.ledger.cursors.items()},
             "cannot_write": sorted(run.journal.failing),
+            "retracted_steps": learning.replay.hidden,
+            "gateway": self._real.summary if self._real else None,
             "workers": run.supervisor.describe(),
         }
         run.journal.attempt("the summary", lambda: write_json(run.folder.summary, summary, durable))

@@ -59,6 +59,10 @@ class Supervisor:
         self._workers[name] = _Worker(recipe, steady)
         self._start(name)
 
+    def renew(self, name: str) -> None:
+        """Builds a worker's component anew, which is no failure. Its calls in flight are forgotten."""
+        self._start(name)
+
     def is_up(self, name: str) -> bool:
         return self._workers[name].pid is not None
 

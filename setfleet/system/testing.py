@@ -8,11 +8,12 @@ from typing import Any
 from setfleet.actors.messages import Result
 from setfleet.core.arrays import Array
 from setfleet.core.errors import InputError, unknown_name
+from setfleet.core.files import PathLike, read_toml
 from setfleet.core.seeds import Stream, derive_seed
 from setfleet.policy.bundle import Bundle
 from setfleet.system.components import build_evaluator, build_taught_robot
-from setfleet.system.config import RunConfig, merged, read_toml, resolve
-from setfleet.system.run_folder import PathLike, RunFolder
+from setfleet.system.config import RunConfig, merged, resolve
+from setfleet.system.run_folder import RunFolder
 from setfleet.system.runs import read_bundle, read_mentor
 from setfleet.system.scoring import score_despite_errors
 from setfleet.tasks.catalogue import BUILT_IN, task_spec
@@ -48,6 +49,8 @@ def evaluate(
     folder.require_run()
     here = {"camera": camera, "stock": stock, "device": device, "precision": "auto"}
     bundle, config = read_bundle(run), resolve(merged(read_toml(folder.config), here))
+    if config.spec:
+        raise InputError(f"{folder.path} is a run of real robots, with no simulator to evaluate in")
     task_spec(config.task, config.task_options, bundle.spec).require_same(bundle.spec, str(folder.policy))
     if camera and not bundle.spec.images:
         raise InputError(f"the policy of {folder.path} has no cameras to perturb")

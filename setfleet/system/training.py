@@ -12,20 +12,22 @@ from typing import Any
 
 from setfleet.core.batches import Position
 from setfleet.core.errors import FormatError, InputError, RunError, describe
+from setfleet.core.files import PathLike, read_json, read_toml, write_atomically
+from setfleet.deploy.decisions import Decisions
 from setfleet.learner.state import LearnerState
 from setfleet.policy.bundle import Bundle
 from setfleet.replay.log import EpisodeLog, LogReader, empty_log
 from setfleet.system.broadcast import Broadcast, EffectMeter
 from setfleet.system.checkpoints import Checkpoint, CheckpointStore
 from setfleet.system.components import choose_table
-from setfleet.system.config import RunConfig, merged, read_toml
+from setfleet.system.config import RunConfig, merged
 from setfleet.system.context import RunContext
 from setfleet.system.coordinator import Coordinator
 from setfleet.system.interrupts import Interrupted, Interrupts
 from setfleet.system.journal import Journal
 from setfleet.system.layout import Layout, Lockstep
 from setfleet.system.preflight import RunPlan, plan_new_run, plan_resumed_run
-from setfleet.system.run_folder import PathLike, RunFolder, Summary, read_json, write_atomically
+from setfleet.system.run_folder import RunFolder, Summary
 from setfleet.system.runs import read_bundle
 from setfleet.system.supervisor import Supervisor
 
@@ -95,8 +97,10 @@ def run_in_folder(
         engine = "lockstep" if config.lockstep else "Ray"
         try:
             _write_settings(folder, plan)
-            journal.note(f"{config.task}: {config.robots} robots, {engine}, {table} table, in {folder.path}")
+            robots = "real" if config.spec else config.robots
+            journal.note(f"{config.task}: {robots} robots, {engine}, {table} table, in {folder.path}")
             log = stack.enter_context(closing(_open_log(folder, plan, store, journal)))
+            decisions = Decisions(folder.decisions)
             resumed = _starting_point(folder, config, log, store, journal)
         except OSError as error:
             raise RunError(f"cannot write to {folder.path}: {error.strerror}") from error
@@ -105,7 +109,7 @@ def run_in_folder(
         interrupts.reclaim()
         version = resumed.learner.bundle.version if resumed else 0
         broadcast = Broadcast(supervisor.layout, folder.version_counter, at_least=version)
-        parts = folder, journal, log, supervisor, broadcast, EffectMeter()
+        parts = folder, journal, log, supervisor, broadcast, EffectMeter(), decisions
         run = RunContext(config, plan.spec, plan.mentor, table, *parts)
         try:
             summary = Coordinator(run, store, resumed, started, interrupts.received, on_progress).run()
@@ -171,5 +175,5 @@ def _starting_point(
     if config.init:
         source = read_bundle(config.init)
         bundle = Bundle(source.spec, source.settings, source.weights, source.checksum, updates=0)
-        store.save(Checkpoint(LearnerState(bundle, training={}, position=Position())))
+        store.save(Checkpoint(LearnerState(bundle, training={}, position=Position())), milestone=True)
     return None

@@ -10,8 +10,8 @@ from hypothesis import strategies as st
 
 import setfleet
 from setfleet.core.codec import encode_segment
+from setfleet.core.frames import intact_frames
 from setfleet.core.records import START
-from setfleet.replay.frames import intact_frames
 from setfleet.system.config import merged, resolve
 from setfleet.system.layout import Lockstep
 from setfleet.system.preflight import RunPlan

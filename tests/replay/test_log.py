@@ -7,9 +7,9 @@ from hypothesis import strategies as st
 
 from setfleet.core.codec import encode_segment
 from setfleet.core.errors import FormatError, NewerFormatError
+from setfleet.core.frames import frame
 from setfleet.core.records import Cursor, Outcome
 from setfleet.replay import log as log_module
-from setfleet.replay.frames import frame
 from setfleet.replay.log import EpisodeLog, LogReader, empty_log
 from setfleet.tasks.arms.can import CAN
 from tests.fakes import SPEC, cut, make_steps

@@ -3,7 +3,8 @@ import tomllib
 import pytest
 
 from setfleet.core.errors import InputError
-from setfleet.system.config import merged, read_toml, resolve, resolve_resumed
+from setfleet.core.files import read_toml
+from setfleet.system.config import merged, resolve, resolve_resumed
 
 
 def test_flags_override_the_file_which_overrides_the_preset():

@@ -41,7 +41,7 @@ def test_a_run_stays_on_loopback_is_closed_to_other_hosts_and_leaves_nothing_beh
         "-o",
         trace,
     ]
-    arguments = ["train", "lift", "--out", run, "--max-seconds", 200, "--json"]
+    arguments = ["train", "lift", "--port", 0, "--out", run, "--max-seconds", 200, "--json"]
     with background(*arguments, prefix=[*near, *strace], env={**os.environ, "HOME": str(home)}) as process:
         summary_when(run, lambda summary: learning(summary) and summary["correction_to_effect_p95"])
         everyone = descendants(process)

@@ -6,9 +6,9 @@ import numpy as np
 import pytest
 
 from setfleet.core.records import Outcome
+from setfleet.core.rotations import from_6d, pointing_down, to_6d
 from setfleet.tasks.arms.can import CAN
 from setfleet.tasks.arms.lift import LIFT
-from setfleet.tasks.arms.rotations import from_6d, pointing_down, to_6d
 from setfleet.tasks.arms.scene import REACH
 from setfleet.tasks.arms.square import SQUARE
 from setfleet.tasks.arms.two_arm_lift import TWO_ARM_LIFT

@@ -20,7 +20,6 @@ def _open_context() -> Any:
     os.environ.setdefault("MESA_SHADER_CACHE_DISABLE", "true")  # it would be in the home folder
     os.environ.setdefault("LP_NUM_THREADS", "0")  # Mesa's software renderer would take every core
     context = importlib.import_module(f"mujoco.{choose_backend()}").GLContext(_MAX_SIZE, _MAX_SIZE)
-    context.make_current()
     context.free = lambda: None  # its destructor would run as Python shuts down, and fail
     return context
 
@@ -45,6 +44,7 @@ class Cameras:
         model.vis.quality.offsamples = model.vis.quality.shadowsize = 0
         model.vis.global_.offwidth = model.vis.global_.offheight = _MAX_SIZE
         self._gl = _open_context()
+        self._gl.make_current()  # in this thread
         self._context = mujoco.MjrContext(model, mujoco.mjtFontScale.mjFONTSCALE_50)
         mujoco.mjr_setBuffer(mujoco.mjtFramebuffer.mjFB_OFFSCREEN, self._context)
         self._scene = mujoco.MjvScene(model, maxgeom=1000)

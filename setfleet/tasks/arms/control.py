@@ -5,11 +5,11 @@ from typing import Protocol
 import numpy as np
 
 from setfleet.core.arrays import Array
+from setfleet.core.rotations import from_6d, from_vector, to_6d, to_vector
 from setfleet.core.spec import Box
-from setfleet.tasks.arms.rotations import from_6d, from_vector, to_6d, to_vector
 from setfleet.tasks.arms.scene import REACH, Command, Hand, within_reach
 
-_TURN = 0.5  # radians at a rotation action of 1
+TURN = 0.5  # radians at a rotation action of 1
 
 
 class Control(Protocol):
@@ -42,15 +42,15 @@ class Velocity:
     """An offset from the measured pose, scaled as in robosuite's own delta control."""
 
     def box(self, workspace: Box) -> Box:
-        units = f"offset ({REACH} m), rotation vector ({_TURN} rad), gripper (-1 open, 1 closed)"
+        units = f"offset ({REACH} m), rotation vector ({TURN} rad), gripper (-1 open, 1 closed)"
         return Box((-1.0,) * 7, (1.0,) * 7, units)
 
     def decode(self, action: Array, hand: Hand) -> Command:
-        rotation = from_vector(_TURN * action[3:6]) @ hand.rotation
+        rotation = from_vector(TURN * action[3:6]) @ hand.rotation
         return Command(hand.position + REACH * action[:3], rotation, float(action[6]))
 
     def encode(self, command: Command, hand: Hand) -> Array:
-        turn = to_vector(command.rotation @ hand.rotation.T) / _TURN
+        turn = to_vector(command.rotation @ hand.rotation.T) / TURN
         turn /= max(1.0, np.abs(turn).max())  # clipping would change its axis
         return np.array([*(command.position - hand.position) / REACH, *turn, command.gripper], np.float32)
 

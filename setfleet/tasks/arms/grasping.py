@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from setfleet.core.arrays import Array
-from setfleet.tasks.arms.rotations import pointing_down
+from setfleet.core.rotations import pointing_down
 from setfleet.tasks.arms.scene import CLOSE, OPEN, Command, Hand, within_reach
 
 HOME_YAW = math.pi / 2  # of a single arm's hand at reset

@@ -8,10 +8,10 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from setfleet.core.arrays import Array, Observation
+from setfleet.core.rotations import to_6d
 from setfleet.core.spec import Box, TaskSpec
 from setfleet.tasks.arms.control import CONTROLS
 from setfleet.tasks.arms.grasping import Grasp
-from setfleet.tasks.arms.rotations import to_6d
 from setfleet.tasks.arms.scene import Command, Scene
 from setfleet.tasks.options import TaskOptions
 

@@ -6,11 +6,11 @@ import numpy as np
 
 from setfleet.core.arrays import Array, Observation
 from setfleet.core.records import Outcome
+from setfleet.core.rotations import from_vector, yaw_of
 from setfleet.tasks.arms.camera import cameras_of
 from setfleet.tasks.arms.control import CONTROLS
 from setfleet.tasks.arms.manipulation import IMAGE_SIZE, Manipulation
 from setfleet.tasks.arms.physics import FastPhysics, Physics, StockPhysics
-from setfleet.tasks.arms.rotations import from_vector, yaw_of
 from setfleet.tasks.arms.scene import (
     ARM_JOINTS,
     OPEN,
@@ -23,7 +23,7 @@ from setfleet.tasks.arms.scene import (
 )
 from setfleet.tasks.options import TaskOptions
 
-_FILM_SIZE = (384, 384)
+_FILM_SIZE, _GLANCE_SIZE = (384, 384), (256, 256)
 _WRIST_AT_HOME = math.pi / 4
 _FLIPPED = 1.2  # radians of roll in the forearm, which is the fifth joint
 
@@ -82,6 +82,17 @@ class PandaRobot:
 
     def render(self) -> Array:
         return cameras_of(self._physics.model).picture(self._physics.data, "agentview", _FILM_SIZE, fine=True)
+
+    def glance(self) -> Array:
+        """A picture for an operator, quickly."""
+        return cameras_of(self._physics.model).picture(self._physics.data, "agentview", _GLANCE_SIZE)
+
+    def projection(self) -> Array:
+        """From (x, y, z, 1) to a multiple of that picture's (right, down, 1), as shares of its size."""
+        camera = self._physics.data.camera("agentview")
+        focal = 0.5 / math.tan(math.radians(self._physics.model.camera("agentview").fovy[0]) / 2)
+        lens = np.array([[focal, 0, -0.5], [0, -focal, -0.5], [0, 0, -1]])  # it looks along its own -z
+        return np.asarray(lens @ camera.xmat.reshape(3, 3).T @ np.column_stack([np.eye(3), -camera.xpos]))
 
     def _unflip(self, arm: int) -> Command | None:
         """A flipped wrist hits its limits as the arm reaches out. This moves its joints towards home."""

@@ -6,10 +6,10 @@ from collections.abc import Sequence
 import numpy as np
 
 from setfleet.core.arrays import Array
+from setfleet.core.rotations import yaw_of
 from setfleet.core.spec import Box
 from setfleet.tasks.arms.grasping import HOME_YAW, UP, Grasp, grasp_yaw, move, slide_down
 from setfleet.tasks.arms.manipulation import Manipulation, unit_box
-from setfleet.tasks.arms.rotations import yaw_of
 from setfleet.tasks.arms.scene import CLOSE, OPEN, Command, Scene
 
 _HANDLE_LENGTH, _HANDLE_WIDTH = 0.058, 0.032  # from the nut's centre along its x axis; across

@@ -5,10 +5,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from setfleet.core.rotations import yaw_of
 from setfleet.core.spec import Box
 from setfleet.tasks.arms.grasping import UP, Grasp, grasp_yaw, move
 from setfleet.tasks.arms.manipulation import Manipulation, unit_box
-from setfleet.tasks.arms.rotations import yaw_of
 from setfleet.tasks.arms.scene import CLOSE, OPEN, Command, Hand, Scene
 
 _HOME_YAWS = (math.pi, 0.0)

@@ -13,8 +13,9 @@ import numpy as np
 from scipy.sparse.csgraph import shortest_path
 
 from setfleet.core.arrays import Array
+from setfleet.tasks.pusht import task
 
-ARENA, REACH = 512.0, 15.0  # a target is pulled to within REACH of the pusher
+ARENA, REACH = task.ARENA.high[0], task.PUSHER_REACH
 CENTRE_OF_MASS = np.array([0.0, 45.0])  # the origin is the middle of the bar's outer edge
 _PUSHER_RADIUS, _INERTIA = 15.0, 3000.0  # the inertia is per unit of mass
 _BOXES = np.array([[0.0, 15.0, 60.0, 15.0], [0.0, 75.0, 15.0, 45.0]])  # centre and half size: bar, stem

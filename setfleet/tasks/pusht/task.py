@@ -11,7 +11,8 @@ from setfleet.tasks.headless import import_headless
 from setfleet.tasks.options import TaskOptions
 
 SUCCESS_COVERAGE = 0.94
-_ARENA = Box((0.0, 0.0), (512.0, 512.0), "px")
+ARENA = Box((0.0, 0.0), (512.0, 512.0), "px")
+PUSHER_REACH = 15.0  # pixels: a target is pulled to within this distance of the pusher
 _IMAGE_SIZE, _FILM_SIZE = (96, 96), (384, 384)
 _MAX_STEPS = 500
 
@@ -32,8 +33,8 @@ class PushT:
         }
         return TaskSpec(
             self.name,
-            {"pusher_position": _ARENA} | ({} if seeing else of_block),
-            _ARENA if mode == "absolute" else Box((-1.0, -1.0), (1.0, 1.0), "offset (15 px)"),
+            {"pusher_position": ARENA} | ({} if seeing else of_block),
+            ARENA if mode == "absolute" else Box((-1.0, -1.0), (1.0, 1.0), "offset (15 px)"),
             control=mode,
             frame="arena",
             rate_hz=10.0,
@@ -71,7 +72,7 @@ class Pusher:
     def step(self, action: Array) -> Array:
         action = self._spec.action.clip(action)
         absolute = self._spec.control == "absolute"
-        target = self._limited(action if absolute else self._pusher + self._expert.REACH * action)
+        target = self._limited(action if absolute else self._pusher + PUSHER_REACH * action)
         sent = self._encode(target)
         state, _, _, _, info = self.env.step(target)
         self._sense(state)
@@ -93,13 +94,21 @@ class Pusher:
     def render(self) -> Array:
         return self._picture(_FILM_SIZE)
 
+    def glance(self) -> Array:
+        """A picture for an operator, quickly."""
+        return self._picture(_FILM_SIZE)
+
+    def projection(self) -> Array:
+        """From (x, y, 1) to that picture's (right, down, 1), as shares of its size."""
+        return np.diag([*1 / np.array(ARENA.high), 1])
+
     def _limited(self, target: Array) -> Array:
-        offset, reach = _ARENA.clip(target) - self._pusher, self._expert.REACH
+        offset, reach = ARENA.clip(target) - self._pusher, PUSHER_REACH
         return np.asarray(self._pusher + offset * (reach / max(reach, math.hypot(*offset))))
 
     def _encode(self, target: Array) -> Array:
         absolute = self._spec.control == "absolute"
-        return self._spec.action.clip(target if absolute else (target - self._pusher) / self._expert.REACH)
+        return self._spec.action.clip(target if absolute else (target - self._pusher) / PUSHER_REACH)
 
     def _picture(self, size: tuple[int, int]) -> Array:
         """gym-pusht's drawing, scaled with averaging, which keeps motions smaller than a pixel visible."""

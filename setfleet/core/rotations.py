@@ -34,16 +34,22 @@ def yaw_of(direction: Array) -> float:
 
 
 def from_vector(vector: Array) -> Array:
-    """The matrix of a rotation vector."""
-    from scipy.spatial.transform import Rotation  # too slow to import for a refused command
-
-    return np.asarray(Rotation.from_rotvec(vector).as_matrix())
+    """The matrix of a rotation vector, by Rodrigues' formula. A robot's computer has no SciPy."""
+    angle = math.hypot(*vector)
+    x, y, z = np.asarray(vector, np.float64) / (angle or 1.0)
+    cross = np.array([[0, -z, y], [z, 0, -x], [-y, x, 0]])
+    return np.asarray(np.eye(3) + math.sin(angle) * cross + (1 - math.cos(angle)) * cross @ cross)
 
 
 def to_vector(matrix: Array) -> Array:
-    from scipy.spatial.transform import Rotation
-
-    return np.asarray(Rotation.from_matrix(matrix).as_rotvec())
+    # 4 q q^T for the quaternion q = (x, y, z, w). Its largest row is the most exact multiple of q.
+    outer, trace = np.empty((4, 4)), matrix.trace()
+    outer[:3, :3], outer[3, 3] = matrix + matrix.T + (1 - trace) * np.eye(3), 1 + trace
+    outer[3, :3] = outer[:3, 3] = (matrix - matrix.T)[[2, 0, 1], [1, 2, 0]]
+    *axis, cosine = outer[outer.diagonal().argmax()]
+    sine = math.hypot(*axis)
+    angle = math.copysign(2 * math.atan2(sine, abs(cosine)), cosine)
+    return np.asarray(np.multiply(axis, angle / (sine or 1.0)))
 
 
 def _cross(a: Array, b: Array) -> Array:

@@ -1,0 +1,146 @@
+"""Sixteen fake Push-T arms at 10 Hz with the learner training: the share of ticks without an action.
+
+Fifteen have a scripted teacher. On the last, a scripted operator takes over through the console's
+socket, and the driver notes when each input reaches it.
+"""
+
+import json
+import os
+import random
+import subprocess
+import tempfile
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import ExitStack
+from typing import Any
+
+import numpy as np
+from websockets.sync.client import connect
+
+import setfleet
+from benchmarks import slow_link
+from benchmarks.timing import Result, less_is_better
+from benchmarks.watching import SETFLEET, watched
+from setfleet.core.arrays import Array
+from setfleet.deploy.fake_arm import FakeArm
+from setfleet.tasks.options import TaskOptions
+
+_BUDGET = 0.001
+_PROBED = "probed"
+
+
+class _ProbedArm(FakeArm):
+    """Each input asks for a sideways offset of its own size, by which the driver knows it."""
+
+    def __init__(self) -> None:
+        super().__init__("pusht", TaskOptions(max_steps=10**6), seed=0)
+        self.commands: list[tuple[float, Array]] = []
+
+    def command(self, action: Array) -> Array:
+        self.commands.append(
+            (time.monotonic(), action - np.asarray(self.observe().values["pusher_position"]))
+        )
+        return super().command(action)
+
+
+def _operate(url: str, token: str, number: int, arm: _ProbedArm, seconds: float) -> Result:
+    """Takeovers of half a second, with an input every 30 ms as the console sends them."""
+    engagements, ages, deadline = [], [], time.monotonic() + seconds
+    with connect(
+        f"{url}/console", additional_headers={"Authorization": f"Bearer {token}"}, max_queue=None, proxy=None
+    ) as console:
+        for message in ({"type": "join", "name": "benchmark"}, {"type": "claim", "robot": number}):
+            console.send(json.dumps(message))
+        while time.monotonic() < deadline:
+            sent, first = [], len(arm.commands)
+            sign = 1 if np.asarray(arm.observe().values["pusher_position"])[0] < 256 else -1
+            for beat in range(-random.randint(8, 14), 16):
+                twist = [sign * (max(beat, 0) + 1) / 50, 0, 0, 0, 0, 0]
+                sent += [time.monotonic()] * (beat >= 0)
+                console.send(json.dumps({"type": "input", "engaged": beat >= 0, "twist": twist}))
+                time.sleep(0.03)
+            taught = [
+                (at, round(abs(x) / 15 * 50) - 1)
+                for at, (x, y) in arm.commands[first:]
+                if abs(y) < 1e-4 and at > sent[0]
+            ]
+            engagements += [taught[0][0] - sent[0]] if taught else []
+            ages += [at - sent[beat] for at, beat in taught if 0 <= beat < len(sent)]
+    figures = {"takeover_p99_ms": engagements, "input_age_p99_ms": ages}
+    return {name: round(1000 * float(np.percentile(values, 99)), 1) for name, values in figures.items()} | {
+        "takeovers": len(engagements)
+    }
+
+
+def _totals(summary: dict[str, Any]) -> Array:
+    robots = [robot for name, robot in summary["gateway"]["robots"].items() if name != _PROBED]
+    return np.array([sum(robot[key] for robot in robots) for key in ("ticks", "starved", "waited")])
+
+
+def _all_drive(summaries: Iterator[dict[str, Any]], arms: int) -> dict[str, Any]:
+    return next(
+        s for s in summaries if sum(r.get("ticks", 0) > 0 for r in s["gateway"]["robots"].values()) == arms
+    )
+
+
+def _shift(arms: int, delay: float, seconds: float) -> Result:
+    with ExitStack() as stack:
+        spool = stack.enter_context(tempfile.TemporaryDirectory())
+        _, summaries = stack.enter_context(watched("pusht", "--robots", 0, "--port", 0, since="gateway"))
+        opened = next(summaries)
+        tokens, port = setfleet.tokens(opened["run"]), int(opened["gateway"]["url"].rpartition(":")[2])
+        url = f"ws://127.0.0.1:{slow_link.start(port, delay) if delay else port}"
+        for number in range(arms - 1):
+            flags = [
+                "--gateway",
+                url,
+                "--name",
+                f"arm {number}",
+                "--spool",
+                spool,
+                "--teacher",
+                "scripted",
+                "--until-eof",
+            ]
+            env = {**os.environ, "SETFLEET_TOKEN": tokens["robot"]}
+            stack.enter_context(
+                subprocess.Popen([*SETFLEET, "robot", "pusht", *flags], stdin=subprocess.PIPE, env=env)
+            )
+        arm, ended = _ProbedArm(), threading.Event()
+        options = {
+            "name": _PROBED,
+            "token": tokens["robot"],
+            "spool": spool,
+            "arm": True,
+            "activity": "policy",
+        }
+        probed = threading.Thread(
+            target=setfleet.run_robot, args=(arm, url), kwargs={**options, "should_end": ended.is_set}
+        )
+        probed.start()
+        stack.callback(probed.join)
+        stack.callback(ended.set)
+        first = _all_drive(summaries, arms)
+        number = first["gateway"]["robots"][_PROBED]["number"]
+        inputs = _operate(f"ws://127.0.0.1:{port}", tokens["operator"], number, arm, seconds)
+        last = next(summaries)
+    (ticks, starved, waited), elapsed = _totals(last) - _totals(first), last["seconds"] - first["seconds"]
+    steps = last["env_steps"] - first["env_steps"]
+    return {
+        "starved_ticks": int(starved),
+        "policy_ticks": int(ticks),
+        "holds_for_a_first_plan": int(waited),
+        "steps_per_arm_second": round(steps / arms / elapsed, 1),
+        "updates_per_second": round((last["updates"] - first["updates"]) / elapsed),
+        "correction_to_effect_p95": last["correction_to_effect_p95"],
+        **inputs,
+    }
+
+
+def measure(quick: bool) -> Result:
+    """With no starved tick at all, the figure is that of one."""
+    arms, seconds = (2, 3) if quick else (16, 60)
+    cases = {name: _shift(arms, delay, seconds) for name, delay in (("near", 0.0), ("200_ms_away", 0.2))}
+    worst = max(max(1, case["starved_ticks"]) / case["policy_ticks"] for case in cases.values())
+    return less_is_better(worst, _BUDGET, "share of ticks", cases=cases)

@@ -1,0 +1,37 @@
+"""Names logged steps that are not to be learned from."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from setfleet.core.arrays import Array
+from setfleet.core.records import Segment
+
+
+@dataclass(frozen=True)
+class Retraction:
+    """A step is hidden if it meets every condition that is given."""
+
+    operator: str | None = None
+    robots: list[int] | None = None
+    episode: int | None = None
+    steps: list[int] | None = None  # the first, and the one after the last
+    since: float | None = None  # Unix seconds on the robot's clock
+    until: float | None = None
+
+    def hides(self, segment: Segment) -> Array:
+        """A flag for each of its steps."""
+        concerned = (
+            self.operator in (None, segment.teacher)
+            and self.episode in (None, segment.episode)
+            and (self.robots is None or segment.robot in self.robots)
+        )
+        if not concerned:
+            return np.zeros(len(segment.steps), bool)
+        first, stop = self.steps or (0, math.inf)
+        step, time = segment.first_step + np.arange(len(segment.steps)), segment.steps["time"]
+        in_time = (time >= (self.since or -math.inf)) & (
+            time <= (math.inf if self.until is None else self.until)
+        )
+        return np.asarray(in_time & (first <= step) & (step < stop))

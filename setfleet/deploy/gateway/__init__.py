@@ -1,0 +1,1 @@
+"""The server that robots, consoles and inference clients dial."""

@@ -1,0 +1,73 @@
+"""Follows each person's corrections from their steps to the weights that robots run."""
+
+import time
+from collections import deque
+from dataclasses import dataclass
+from itertools import count
+from typing import Any
+
+from setfleet.core.records import Cursor, Mode, Segment
+
+SCRIPTED = "scripted"
+_REMEMBERED = 200
+
+
+@dataclass
+class Takeover:
+    id: int
+    operator: str
+    robot: int
+    episode: int
+    first: int
+    stop: int
+    ended_at: float
+    version: int | None = None  # the first that was trained on all of it
+    arms: int = 0  # that have planned with it or a later one
+    seconds: float | None = None  # until every arm had
+    retraction: int | None = None
+
+
+class Corrections:
+    def __init__(self) -> None:
+        self._all: deque[Takeover] = deque(maxlen=_REMEMBERED)
+        self._newest: dict[int, Takeover] = {}  # by robot
+        self._ids = count(1)
+
+    def note(self, segment: Segment) -> None:
+        """Takes each robot's segments once, in order."""
+        if segment.teacher == SCRIPTED or not (segment.steps["mode"] == Mode.TAKEOVER.value).any():
+            return
+        last, stop = self._newest.get(segment.robot), segment.first_step + len(segment.steps)
+        if last and (last.operator, last.episode, last.stop) == (segment.teacher, *segment.start):
+            last.stop, last.ended_at, last.version, last.seconds = stop, time.monotonic(), None, None
+        else:
+            new = Takeover(
+                next(self._ids), segment.teacher, segment.robot, *segment.start, stop, time.monotonic()
+            )
+            self._newest[segment.robot] = new
+            self._all.append(new)
+
+    def trained(self, version: int, seen: dict[int, Cursor]) -> None:
+        for one in self._all:
+            if one.version is None and seen.get(one.robot, Cursor(-1, 0)) >= (one.episode, one.stop - 1):
+                one.version = version
+
+    def spread(self, versions: list[int]) -> None:
+        """`versions` has that of each arm that is planning."""
+        for one in self._all:
+            if one.version is not None and one.seconds is None:
+                one.arms = sum(version >= one.version for version in versions)
+                if versions and one.arms == len(versions):
+                    one.seconds = round(time.monotonic() - one.ended_at, 1)
+
+    def last_of(self, operator: str) -> Takeover | None:
+        return next(
+            (one for one in reversed(self._all) if one.operator == operator and one.retraction is None), None
+        )
+
+    def restored(self, retraction: int) -> None:
+        for one in self._all:
+            one.retraction = None if one.retraction == retraction else one.retraction
+
+    def describe(self, most: int) -> list[dict[str, Any]]:
+        return [{**vars(one), "ended_at": None} for one in list(self._all)[: -most - 1 : -1]]

@@ -1,0 +1,121 @@
+"""The gateway as one component: a server on its own event loop, which a run calls on now and then."""
+
+import asyncio
+import threading
+import time
+from collections import deque
+from collections.abc import Callable, Coroutine
+from contextlib import suppress
+from typing import Any, TypeVar
+
+from setfleet.core.records import Cursor
+from setfleet.deploy.decisions import Decisions
+from setfleet.deploy.gateway.access import listen
+from setfleet.deploy.gateway.channels import Channels, Pinned
+from setfleet.deploy.gateway.floor import Floor
+from setfleet.deploy.gateway.hub import Hub
+from setfleet.deploy.gateway.news import News, Opening, Report
+from setfleet.deploy.gateway.planning import Planning
+from setfleet.deploy.gateway.server import Doorkeeper
+from setfleet.deploy.versions import Versions
+from setfleet.policy.bundle import Bundle
+
+T = TypeVar("T")
+_TIDY_SECONDS = 0.1
+_MAX_PICTURE_RATE = 15
+_SILENT_RUN_SECONDS = 5.0
+_COUNTS = {"mode", "holding", "version", "ticks", "starved", "waited", "clips"}
+
+
+class Gateway:
+    def __init__(self, opening: Opening, source: dict[int, Cursor] | Bundle) -> None:
+        """`source` is how far a run's log has come; or one bundle to serve, with nothing recorded."""
+        self.notes: deque[str] = deque(maxlen=100)
+        self._opening, notify = opening, self.notes.append
+        decisions = Decisions(opening.decisions)
+        versions = Versions(opening.versions, decisions)
+        weights: Channels | Pinned
+        if isinstance(source, Bundle):
+            weights, logged = Pinned(source, opening.compute), None
+        else:
+            max_drift = opening.settings.max_drift
+            weights, logged = (
+                Channels(opening.spec, opening.compute, max_drift, decisions, versions, notify),
+                source,
+            )
+        parts = Floor(decisions, notify), weights, Planning(weights), decisions, versions
+        self.hub = Hub(opening.keys.run, opening.spec, opening.policy, opening.shadow_steps, *parts, logged)
+        listener = listen(opening.settings, opening.port)
+        self.port: int = listener.getsockname()[1]
+        self._loop = asyncio.new_event_loop()
+        self._thread = threading.Thread(target=self._loop.run_forever, daemon=True)
+        self._thread.start()
+        self._server = self._wait(Doorkeeper(self.hub, opening.keys, opening.settings).open(listener))
+        self._tidying = asyncio.run_coroutine_threadsafe(self._keep_tidy(), self._loop)
+
+    def exchange(self, news: News, bundle: Bundle | None = None) -> Report:
+        weights = self.hub.weights
+        assert isinstance(weights, Channels)
+        weights.probes = weights.probes if news.probes is None else news.probes
+        if bundle:
+            weights.offer(bundle)
+        return self.on_loop(lambda: self._exchange(news))
+
+    def on_loop(self, act: Callable[[], T]) -> T:
+        async def run() -> T:
+            return act()
+
+        return self._wait(run())
+
+    def close(self) -> None:
+        async def shut() -> None:
+            self._server.close()
+            await self._server.wait_closed()
+
+        self._tidying.cancel()
+        self._wait(shut())
+        self._loop.call_soon_threadsafe(self._loop.stop)
+        self._thread.join()
+        self._loop.close()
+        self.hub.floor.disk.shutdown()
+        self.hub.planning.close()
+        self.hub.weights.close()
+        if isinstance(self.hub.weights, Channels):
+            with suppress(OSError):
+                self.hub.weights.keep_accepted()
+
+    def _wait(self, work: Coroutine[Any, Any, T]) -> T:
+        return asyncio.run_coroutine_threadsafe(work, self._loop).result()
+
+    async def _keep_tidy(self) -> None:
+        while True:
+            self.hub.floor.tidy(min(_MAX_PICTURE_RATE, self.hub.spec.rate_hz or _MAX_PICTURE_RATE))
+            await asyncio.sleep(_TIDY_SECONDS)
+
+    def _exchange(self, news: News) -> Report:
+        hub, floor = self.hub, self.hub.floor
+        before, hub.logged, hub.progress = hub.logged or {}, news.logged, news.progress
+        if self._opening.settings.on_outage == "hold":
+            hub.hold_after = time.monotonic() + _SILENT_RUN_SECONDS if news.is_learning else 0.0
+        floor.corrections.trained(*news.trained)
+        for number, station in floor.stations.items():
+            if (cursor := news.logged.get(number)) and cursor != before.get(number):
+                station.outbox.acknowledge(cursor)
+                station.send({"type": "logged", "cursor": cursor})
+        segments = [
+            s for station in floor.stations.values() for s in station.outbox.pending() if news.wants_steps
+        ]
+        first_plans, floor.first_plans = floor.first_plans, []
+        robots = {
+            station.name: {
+                "number": station.number,
+                "reachable": station.is_reachable,
+                "operator": station.lease.operator if station.lease else None,
+                **(station.status.model_dump(include=_COUNTS) if station.status else {}),
+            }
+            for station in floor.stations.values()
+        }
+        summary = {"robots": robots, "stopped_by": floor.fleet_stopped_by, "weights": hub.weights.describe()}
+        return Report(
+            self.port, segments, first_plans, [self.notes.popleft() for _ in range(len(self.notes))], summary
+        )

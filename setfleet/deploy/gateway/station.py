@@ -1,0 +1,74 @@
+"""A real robot, as the gateway knows it."""
+
+import time
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any
+
+from setfleet.core.outbox import Outbox
+from setfleet.core.records import START, Cursor
+from setfleet.deploy.gateway.messages import Hello, Status
+from setfleet.deploy.wire import Message
+
+SILENT_SECONDS = 1.5
+_PATIENCE_SECONDS = 1.5  # a shorter hold needs nobody
+
+
+@dataclass(eq=False)
+class Lease:
+    id: int
+    operator: str
+    heard_at: float = field(default_factory=time.monotonic)
+    sequence: int = 0
+    device_drives: bool = False  # the operator's SpaceMouse, rather than their console
+    grips: dict[bool, int] = field(default_factory=dict)  # the last count from each of the two
+    presses: int = 0
+
+
+@dataclass(eq=False)
+class Station:
+    number: int
+    name: str
+    hello: Hello | None = None
+    status: Status | None = None
+    sender: Callable[[Message], None] | None = None  # while it is connected
+    heard_at: float = 0.0
+    moved_at: float = field(default_factory=time.monotonic)
+    lease: Lease | None = None
+    outbox: Outbox = field(default_factory=Outbox)  # received, and not yet in the log
+    received: Cursor = START
+    pictures: dict[int, bytes] = field(default_factory=dict)  # JPEG, by camera
+    picture_rate: float = 0.0
+
+    def send(self, message: Message) -> None:
+        if self.sender:
+            self.sender(message)
+
+    @property
+    def is_reachable(self) -> bool:
+        return bool(self.sender and self.status) and time.monotonic() - self.heard_at < SILENT_SECONDS
+
+    def need(self) -> tuple[int, str] | None:
+        """How badly it needs a person, and why."""
+        if not self.is_reachable or not self.status:
+            return 2, "cannot be reached"
+        if not self.status.armed:
+            return 3 if (self.status.holding or "").startswith(
+                "fault"
+            ) else 1, self.status.holding or "not armed"
+        waits = (
+            self.status.holding not in (None, "resetting")
+            and time.monotonic() - self.moved_at > _PATIENCE_SECONDS
+        )
+        return (2, self.status.holding or "") if waits or self.status.paused else None
+
+    def describe(self) -> dict[str, Any]:
+        outline = self.hello.model_dump(include={"channel", "hands", "projection"}) if self.hello else {}
+        return {
+            "number": self.number,
+            "name": self.name,
+            "reachable": self.is_reachable,
+            "operator": self.lease.operator if self.lease else None,
+            "status": self.status.model_dump() if self.status else None,
+            **outline,
+        }
