@@ -1,6 +1,6 @@
 """Sixteen fake Push-T arms at 10 Hz with the learner training: the share of ticks without an action.
 
-Fifteen have a scripted teacher. On the last, a scripted operator takes over through the console's
+Five have a scripted teacher, and ten drive alone. On the last, a scripted operator takes over through the console's
 socket, and the driver notes when each input reaches it.
 """
 
@@ -12,11 +12,11 @@ import tempfile
 import threading
 import time
 from collections.abc import Iterator
-from contextlib import ExitStack
+from contextlib import ExitStack, contextmanager
 from typing import Any
 
 import numpy as np
-from websockets.sync.client import connect
+from websockets.sync.client import ClientConnection, connect
 
 import setfleet
 from benchmarks import slow_link
@@ -44,14 +44,19 @@ class _ProbedArm(FakeArm):
         return super().command(action)
 
 
+@contextmanager
+def _console(url: str, token: str) -> Iterator[ClientConnection]:
+    headers = {"Authorization": f"Bearer {token}"}
+    with connect(f"{url}/console", additional_headers=headers, max_queue=None, proxy=None) as console:
+        console.send(json.dumps({"type": "join", "name": "benchmark"}))
+        yield console
+
+
 def _operate(url: str, token: str, number: int, arm: _ProbedArm, seconds: float) -> Result:
     """Takeovers of half a second, with an input every 30 ms as the console sends them."""
     engagements, ages, deadline = [], [], time.monotonic() + seconds
-    with connect(
-        f"{url}/console", additional_headers={"Authorization": f"Bearer {token}"}, max_queue=None, proxy=None
-    ) as console:
-        for message in ({"type": "join", "name": "benchmark"}, {"type": "claim", "robot": number}):
-            console.send(json.dumps(message))
+    with _console(url, token) as console:
+        console.send(json.dumps({"type": "claim", "robot": number}))
         while time.monotonic() < deadline:
             sent, first = [], len(arm.commands)
             sign = 1 if np.asarray(arm.observe().values["pusher_position"])[0] < 256 else -1
@@ -78,10 +83,14 @@ def _totals(summary: dict[str, Any]) -> Array:
     return np.array([sum(robot[key] for robot in robots) for key in ("ticks", "starved", "waited")])
 
 
-def _all_drive(summaries: Iterator[dict[str, Any]], arms: int) -> dict[str, Any]:
-    return next(
-        s for s in summaries if sum(r.get("ticks", 0) > 0 for r in s["gateway"]["robots"].values()) == arms
-    )
+def _start_all(summaries: Iterator[dict[str, Any]], arms: int, url: str, token: str) -> dict[str, Any]:
+    """Only once every process has loaded, so that start-up is not measured."""
+    ready = next(s for s in summaries if sum(r["reachable"] for r in s["gateway"]["robots"].values()) == arms)
+    with _console(url, token) as console:
+        for robot in ready["gateway"]["robots"].values():
+            console.send(json.dumps({"type": "policy", "robot": robot["number"]}))
+        time.sleep(0.5)
+    return ready
 
 
 def _shift(arms: int, delay: float, seconds: float) -> Result:
@@ -99,10 +108,10 @@ def _shift(arms: int, delay: float, seconds: float) -> Result:
                 f"arm {number}",
                 "--spool",
                 spool,
-                "--teacher",
-                "scripted",
                 "--until-eof",
+                "--activity=demonstration",
             ]
+            flags += ["--teacher", "scripted"] * (number % 3 == 0)
             env = {**os.environ, "SETFLEET_TOKEN": tokens["robot"]}
             stack.enter_context(
                 subprocess.Popen([*SETFLEET, "robot", "pusht", *flags], stdin=subprocess.PIPE, env=env)
@@ -113,7 +122,7 @@ def _shift(arms: int, delay: float, seconds: float) -> Result:
             "token": tokens["robot"],
             "spool": spool,
             "arm": True,
-            "activity": "policy",
+            "activity": "demonstration",
         }
         probed = threading.Thread(
             target=setfleet.run_robot, args=(arm, url), kwargs={**options, "should_end": ended.is_set}
@@ -121,7 +130,7 @@ def _shift(arms: int, delay: float, seconds: float) -> Result:
         probed.start()
         stack.callback(probed.join)
         stack.callback(ended.set)
-        first = _all_drive(summaries, arms)
+        first = _start_all(summaries, arms, f"ws://127.0.0.1:{port}", tokens["operator"])
         number = first["gateway"]["robots"][_PROBED]["number"]
         inputs = _operate(f"ws://127.0.0.1:{port}", tokens["operator"], number, arm, seconds)
         last = next(summaries)

@@ -15,8 +15,8 @@ class Ticker:
         Missed ticks are not made up for, which would make a robot rush.
         """
         hurry = hurry or Event()
-        time.sleep(max(0.0, self._due - self.period / 2 - time.monotonic()))
-        hurried = hurry.wait(max(0.0, self._due - time.monotonic()))
-        hurry.clear()
+        if hurried := hurry.wait(max(0.0, self._due - time.monotonic())):
+            time.sleep(max(0.0, self._due - self.period / 2 - time.monotonic()))
+            hurry.clear()
         now = time.monotonic()
         self._due = (now if hurried or now - self._due > self.period / 2 else self._due) + self.period

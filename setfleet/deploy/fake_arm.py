@@ -5,6 +5,7 @@ from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from itertools import count
+from threading import Lock
 from typing import TypeVar
 
 from setfleet.core.arrays import Array
@@ -24,10 +25,6 @@ from setfleet.tasks.pusht.task import ARENA, PUSHER_REACH
 T = TypeVar("T")
 _SETTLING_TICKS = 3  # of a hold, after which time stands still, so that waiting does not use up the episode
 _SIMULATION = ThreadPoolExecutor(1)  # OpenGL belongs to one thread, and a driver is called from three
-
-
-def _run(act: Callable[[], T]) -> T:
-    return _SIMULATION.submit(act).result()
 
 
 def _can_render() -> bool:
@@ -53,37 +50,42 @@ class FakeArm:
         self._make_robot = lambda: simulator.make_robot(replace(options, filmed=self._visible))
         self._seeds = (derive_seed(Stream.TRAINING, seed, episode) for episode in count())
         self._held = 0
+        self._uses_opengl, self._lock = isinstance(simulator, Manipulation), Lock()
 
     def connect(self) -> None:
-        self._robot = _run(self._make_robot)
+        self._robot = self._run(self._make_robot)
         self.reset()
-        _run(self._robot.hold)  # the first step is slow
+        self._run(self._robot.hold)  # the first step is slow
         self.projection = self._robot.projection() if self._visible else None  # type: ignore[attr-defined]
         self.view()
 
     def observe(self) -> Reading:
-        values, outcome = _run(lambda: (self._robot.observation, self._robot.outcome))
+        values, outcome = self._run(lambda: (self._robot.observation, self._robot.outcome))
         success = None if outcome is Outcome.RUNNING else outcome is Outcome.SUCCESS
         return Reading(values, dict.fromkeys(values, time.monotonic()), success)
 
     def command(self, action: Array) -> Array:
         self._held = 0
-        return _run(lambda: self._robot.step(action))
+        return self._run(lambda: self._robot.step(action))
 
     def hold(self) -> None:
         self._held += 1
         if self._held <= _SETTLING_TICKS:
-            _run(self._robot.hold)
+            self._run(self._robot.hold)
 
     def reset(self) -> None:
         self._held = _SETTLING_TICKS
-        _run(lambda: self._robot.reset(next(self._seeds)))
+        self._run(lambda: self._robot.reset(next(self._seeds)))
 
     def view(self) -> Array | None:
-        return _run(self._robot.glance) if self._visible else None  # type: ignore[attr-defined]
+        return self._run(self._robot.glance) if self._visible else None  # type: ignore[attr-defined]
 
     def expert_action(self) -> Array:
-        return _run(self._robot.expert_action)
+        return self._run(self._robot.expert_action)
 
     def close(self) -> None:
         pass
+
+    def _run(self, act: Callable[[], T]) -> T:
+        with self._lock:
+            return _SIMULATION.submit(act).result() if self._uses_opengl else act()

@@ -19,8 +19,9 @@ class WorkerLostError(Exception):
 class Host:
     """Holds one component, which knows nothing of the layout that it runs in."""
 
-    def __init__(self) -> None:
+    def __init__(self, niceness: int = 0) -> None:
         self._component: Any = None
+        os.nice(niceness)
 
     def call(self, method: str, *args: Any) -> Any:
         """`start(build, *args)` builds the component and returns the process id; all else goes to it."""

@@ -27,6 +27,7 @@ _NO_TPUS = {"TPU": 0.0}  # else Ray may ask a metadata service about them
 _WRONG_TOKEN = f"the cluster did not accept the token; set {quiet.TOKEN_VARIABLE} to that of its nodes"
 # Over half, so that no two learners share a GPU, with room for the planners beside it.
 _GPU_SHARES, _PLANNER_GPU_SHARE = {"learner": 0.55, "replay": 0.0}, 0.0001
+_NICENESS = {GATEWAY: 0, "replay": 3, "learner": 6, "evaluator": 12}
 _INIT: dict[str, Any] = {"log_to_driver": False, "logging_level": logging.ERROR}
 
 
@@ -110,7 +111,9 @@ class RayLayout:
 
     def call(self, worker: str, method: str, *args: Any, leave_payload: bool = False) -> Future[Any]:
         if worker not in self._hosts:
-            self._hosts[worker] = ray.remote(Host).options(**self._options(worker)).remote()
+            # Real robots cannot wait, so on a full machine their gateway and their clients come first.
+            niceness = 0 if self._config.port is None else _NICENESS.get(worker, _NICENESS["evaluator"])
+            self._hosts[worker] = ray.remote(Host).options(**self._options(worker)).remote(niceness)
         host, result = self._hosts[worker], Future[Any]()
         if leave_payload:
             reply, payload = host.call.options(num_returns=2).remote(method, *args)

@@ -17,7 +17,7 @@ from setfleet.system.layout import GATEWAY
 from setfleet.system.learning import LEARNER, REPLAY, Learning
 from setfleet.system.run_folder import Summary
 
-_EXCHANGE_SECONDS, _PROBE_SECONDS = 0.04, 5.0
+_EXCHANGE_SECONDS, _PROBE_SECONDS = 0.05, 5.0
 _PROBES = 16  # windows on which the gate compares versions
 _CLOSING_SECONDS = 3.0
 _PROGRESS = ("episodes", "teacher_steps", "updates", "success", "evaluated_episodes")

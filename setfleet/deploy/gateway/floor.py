@@ -13,7 +13,7 @@ from setfleet.deploy.gateway.messages import Status, Steer
 from setfleet.deploy.gateway.station import Lease, Station
 
 _LEASE_SECONDS = 2.5  # of silence, after which others may claim; the robot itself holds much sooner
-_TILE_RATE = 2.0  # pictures per second
+_TILE_RATE, _ALL_TILES_RATE = 2.0, 12.0  # pictures per second
 
 
 class Floor:
@@ -66,11 +66,8 @@ class Floor:
             self.record("leave", by, robot=station.number)
 
     def hear(self, station: Station, status: Status) -> None:
-        if status.version and (not station.status or status.version != station.status.version):
-            self.first_plans = [
-                *self.first_plans[-10_000:],
-                (station.number, status.version, status.version_since),
-            ]
+        self.first_plans += [(station.number, version, at) for version, at in status.adopted]
+        del self.first_plans[:-10_000]
         station.status, station.heard_at = status, time.monotonic()
         if status.holding in (None, "resetting"):
             station.moved_at = station.heard_at
@@ -138,12 +135,12 @@ class Floor:
 
     def tidy(self, full_rate: float) -> None:
         """Several times a second."""
-        versions = []
+        versions, tile_rate = [], min(_TILE_RATE, _ALL_TILES_RATE / max(1, len(self.stations)))
         for station in self.stations.values():
             if station.lease and time.monotonic() - station.lease.heard_at > _LEASE_SECONDS:
                 self.release(station, cleanly=False)
             rate = (
-                full_rate if station.number in self.watched.values() else _TILE_RATE if self.watched else 0.0
+                full_rate if station.number in self.watched.values() else tile_rate if self.watched else 0.0
             )
             if rate != station.picture_rate:
                 station.picture_rate = rate

@@ -52,7 +52,7 @@ class Status(Strict):
     episode: Counter
     driver: Text | None
     version: Counter
-    version_since: float
+    adopted: Few[Annotated[tuple[Counter, float], Field(strict=False)]]
     positions: Few[Point]
     proposed: Few[Few[Point]]
     sent: Few[Point]

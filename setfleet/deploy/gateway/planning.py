@@ -30,31 +30,35 @@ class Request:
 class Planning:
     def __init__(self, weights: Channels | Pinned) -> None:
         self._weights = weights
-        self._requests: queue.SimpleQueue[Request | None] = queue.SimpleQueue()
+        self._requests: queue.SimpleQueue[list[Request] | None] = queue.SimpleQueue()
+        self._gathered: list[Request] = []
         self._thread = threading.Thread(target=self._work, daemon=True)
         self._thread.start()
 
     async def plan(self, request: Request) -> Plan | str:
         """A plan, or why there is none."""
-        self._requests.put(request)
+        if not self._gathered:  # all that are asked for in this turn of the loop go together
+            asyncio.get_running_loop().call_soon(self._hand_over)
+        self._gathered.append(request)
         return await asyncio.wrap_future(request.answer)
 
     def close(self) -> None:
         self._requests.put(None)
         self._thread.join(5)
 
+    def _hand_over(self) -> None:
+        gathered, self._gathered = self._gathered, []
+        self._requests.put(gathered)
+
     def _work(self) -> None:
-        while True:
-            waiting = [self._requests.get()]
-            while len(waiting) < _MAX_BATCH and not self._requests.empty():
-                waiting.append(self._requests.get())
-            due = [
-                request for request in waiting if request and request.answer.set_running_or_notify_cancel()
-            ]
+        while (waiting := self._requests.get()) is not None:
+            while not self._requests.empty():
+                if (more := self._requests.get()) is None:
+                    return
+                waiting += more
+            due = [request for request in waiting if request.answer.set_running_or_notify_cancel()]
             while due:
                 due = self._answer_some(due)
-            if any(request is None for request in waiting):
-                return
 
     def _answer_some(self, due: list[Request]) -> list[Request]:
         """Answers those that share the first one's weights, and returns the rest."""
@@ -64,7 +68,7 @@ class Planning:
             return due[1:]
         with found.lock:
             # Asked again, since by now it may be the spare, and hold a version that has not passed.
-            batch = [request for request in due if self._find(request) is found]
+            batch = [request for request in due if self._find(request) is found][:_MAX_BATCH]
             if batch:
                 self._plan(found, batch)
         return [request for request in due if not request.answer.done()]

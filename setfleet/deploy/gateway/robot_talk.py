@@ -26,6 +26,7 @@ from setfleet.policy.joining import Join
 MAX_RATE = 1000
 _MAX_UNLOGGED_BYTES = 2**26
 _HELLO_SECONDS = 10
+_FEW_ROBOTS, _BEAT = 4, 0.4  # the beat is in ticks
 
 
 async def talk_to_robot(hub: Hub, connection: ServerConnection) -> None:
@@ -151,6 +152,8 @@ class _Conversation:
     async def _answer(self) -> None:
         """A request that a newer one has overtaken is never planned."""
         while self._asked:
+            if len(self._hub.floor.stations) > _FEW_ROBOTS:  # they wait for a common beat, and share a batch
+                await asyncio.sleep(-time.monotonic() % (_BEAT / (self._hub.spec.rate_hz or 10)))
             (ask, request), self._asked = self._asked, None
             reply = {
                 "type": "chunk",

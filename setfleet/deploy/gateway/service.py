@@ -1,6 +1,7 @@
 """The gateway as one component: a server on its own event loop, which a run calls on now and then."""
 
 import asyncio
+import sys
 import threading
 import time
 from collections import deque
@@ -8,7 +9,7 @@ from collections.abc import Callable, Coroutine
 from contextlib import suppress
 from typing import Any, TypeVar
 
-from setfleet.core.records import Cursor
+from setfleet.core.records import START, Cursor
 from setfleet.deploy.decisions import Decisions
 from setfleet.deploy.gateway.access import listen
 from setfleet.deploy.gateway.channels import Channels, Pinned
@@ -21,7 +22,7 @@ from setfleet.deploy.versions import Versions
 from setfleet.policy.bundle import Bundle
 
 T = TypeVar("T")
-_TIDY_SECONDS = 0.1
+_TIDY_SECONDS, _ACKNOWLEDGE_SECONDS = 0.1, 0.5
 _MAX_PICTURE_RATE = 15
 _SILENT_RUN_SECONDS = 5.0
 _COUNTS = {"mode", "holding", "version", "ticks", "starved", "waited", "clips"}
@@ -32,6 +33,8 @@ class Gateway:
         """`source` is how far a run's log has come; or one bundle to serve, with nothing recorded."""
         self.notes: deque[str] = deque(maxlen=100)
         self._opening, notify = opening, self.notes.append
+        self._next_acknowledgements = 0.0
+        sys.setswitchinterval(0.0005)  # at 5 ms, planning would hold up each read and write of the loop
         decisions = Decisions(opening.decisions)
         versions = Versions(opening.versions, decisions)
         weights: Channels | Pinned
@@ -94,14 +97,17 @@ class Gateway:
 
     def _exchange(self, news: News) -> Report:
         hub, floor = self.hub, self.hub.floor
-        before, hub.logged, hub.progress = hub.logged or {}, news.logged, news.progress
+        hub.logged, hub.progress, now = news.logged, news.progress, time.monotonic()
         if self._opening.settings.on_outage == "hold":
             hub.hold_after = time.monotonic() + _SILENT_RUN_SECONDS if news.is_learning else 0.0
         floor.corrections.trained(*news.trained)
         for number, station in floor.stations.items():
-            if (cursor := news.logged.get(number)) and cursor != before.get(number):
-                station.outbox.acknowledge(cursor)
+            station.outbox.acknowledge(cursor := news.logged.get(number, START))
+            if cursor != station.acknowledged and now >= self._next_acknowledgements:
+                station.acknowledged = cursor
                 station.send({"type": "logged", "cursor": cursor})
+        if now >= self._next_acknowledgements:
+            self._next_acknowledgements = now + _ACKNOWLEDGE_SECONDS
         segments = [
             s for station in floor.stations.values() for s in station.outbox.pending() if news.wants_steps
         ]

@@ -37,6 +37,7 @@ class Station:
     lease: Lease | None = None
     outbox: Outbox = field(default_factory=Outbox)  # received, and not yet in the log
     received: Cursor = START
+    acknowledged: Cursor = START
     pictures: dict[int, bytes] = field(default_factory=dict)  # JPEG, by camera
     picture_rate: float = 0.0
 

@@ -24,7 +24,7 @@ from setfleet.deploy.robot.watchdog import PATIENCE_SECONDS, Watchdog
 from setfleet.deploy.wire import PROTOCOL, Message
 
 logger = logging.getLogger("setfleet")
-_FLUSH_SECONDS = 3.0
+_FLUSH_SECONDS, _HEARTBEAT_SECONDS = 3.0, 0.4
 _MAX_PICTURE = 640  # pixels each way
 
 
@@ -40,6 +40,8 @@ class Client:
         self._urgent = Event()
         self._spool: Spool | None = None
         self._terms: Terms | None = None
+        self._standing: Message = {}
+        self._next_status = 0.0
         self._picture_seconds, self._next_picture = math.inf, 0.0
 
     def run(self, name: str, address: Address, channel: str, should_end: Callable[[], bool]) -> None:
@@ -64,7 +66,7 @@ class Client:
                     moving = controller.mode not in (Mode.HOLD, Mode.FAULT)
                     if not controller.stop_is_on_its_way():
                         self._watchdog.expect(ticker.period + PATIENCE_SECONDS if moving else math.inf)
-                    self._link.send(controller.status())
+                    self._send_status()
                     self._send_pictures()
 
     def _hello(self, name: str, channel: str) -> Message:
@@ -107,6 +109,8 @@ class Client:
         return bool(seat and seat.lease == message["lease"] and seat.can_engage)
 
     def _hear(self, message: Message) -> None:
+        if message["type"] in ("welcome", "stop"):
+            self._next_status = 0.0
         if message["type"] == "welcome":
             self._join(message)
         elif message["type"] == "watch":
@@ -141,6 +145,16 @@ class Client:
                 attendance.local = Seat(self._device[0], 0, at)
                 attendance.local.let_go()  # a button that is already down is no press
             attendance.local.hear(given, int(at * 1e6), at)
+
+    def _send_status(self) -> None:
+        """At once if it has changed in kind; else as often as pictures go, or as a heartbeat."""
+        now, standing = time.monotonic(), self.controller.standing
+        if standing != self._standing or now >= self._next_status:
+            self._standing, self._next_status = (
+                standing,
+                now + 0.8 * min(_HEARTBEAT_SECONDS, self._picture_seconds),
+            )
+            self._link.send(self.controller.status())
 
     def _send_pictures(self) -> None:
         now, controller = time.monotonic(), self.controller

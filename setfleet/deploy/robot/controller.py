@@ -79,7 +79,8 @@ class Controller:
         self._measured: list[Pose] = []
         self._sent: Array | None = None
         self._last_tick = time.monotonic()
-        self._version = (0, 0.0)  # of the newest plan, and since when on the clock that steps carry
+        self._version = 0  # of the newest plan
+        self._adopted: list[tuple[int, float]] = []  # each since the last status, with its first step's time
 
     def join(self, terms: Terms, spool: Spool, first_episode: int) -> None:
         """Before the first tick, and whenever the gateway belongs to another run."""
@@ -145,12 +146,11 @@ class Controller:
     def cameras(self) -> list[Array]:
         return [self._history.rows[-1][key] for key in self._setup.spec.images]
 
-    def status(self) -> Message:
-        plan, hands = self._takeover.plan, list(zip(self.guard.hands, self._measured, strict=False))
-        ahead = plan.actions[max(0, self._takeover.step - 1 - plan.step) :][:_PATH_STEPS] if plan else None
+    @property
+    def standing(self) -> Message:
+        """The part of the status that seldom changes."""
         driving = self.attendance.engaged
         return {
-            "type": "status",
             "mode": self.mode.name.lower(),
             "holding": self.holding,
             "armed": self.arming.armed,
@@ -159,8 +159,17 @@ class Controller:
             "activity": self.activity,
             "episode": self._episode,
             "driver": driving.operator if driving else None,
-            "version": self._version[0],
-            "version_since": self._version[1],
+        }
+
+    def status(self) -> Message:
+        plan, hands = self._takeover.plan, list(zip(self.guard.hands, self._measured, strict=False))
+        ahead = plan.actions[max(0, self._takeover.step - 1 - plan.step) :][:_PATH_STEPS] if plan else None
+        adopted, self._adopted = self._adopted, []
+        return {
+            "type": "status",
+            **self.standing,
+            "version": self._version,
+            "adopted": adopted,
             "positions": [pose.position.tolist() for pose in self._measured],
             "proposed": [] if ahead is None else [hand.path(ahead, pose).tolist() for hand, pose in hands],
             "sent": []
@@ -242,8 +251,8 @@ class Controller:
     def _drive(self, recorder: Recorder, now: float, seconds: float) -> tuple[Mode, str | None]:
         takeover, observation = self._takeover, self._history.rows[-1]
         proposed, version = takeover.proposal(), takeover.plan.weight_version if takeover.plan else 0
-        if version not in (0, self._version[0]):
-            self._version = version, time.time()
+        if version not in (0, self._version):
+            self._version, self._adopted = version, [*self._adopted[-15:], (version, time.time())]
         waiting = self.attendance.reason_to_wait or (
             None if self.activity == "policy" else "waits to be driven"
         )

@@ -22,7 +22,7 @@ from setfleet.deploy.wire import Message
 logger = logging.getLogger("setfleet")
 _RETRY_SECONDS = 0.5
 _MESSAGE_BYTES = 2**18  # of steps, so that a backlog never holds up a request for long
-_UNACKNOWLEDGED_BYTES = 2**23
+_UNACKNOWLEDGED_BYTES = 2**25
 
 
 class Link:

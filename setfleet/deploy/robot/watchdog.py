@@ -20,12 +20,14 @@ class Watchdog:
     def expect(self, seconds: float) -> None:
         """The robot may move for this long. It replaces the deadline before."""
         with self._changed:
-            self._deadline = time.monotonic() + seconds
-            self._changed.notify()
+            before, self._deadline = self._deadline, time.monotonic() + seconds
+            if self._deadline < before:  # else it wakes in time anyway
+                self._changed.notify()
 
     def close(self) -> None:
-        self._closed = True
-        self.expect(math.inf)
+        with self._changed:
+            self._closed, self._deadline = True, math.inf
+            self._changed.notify()
 
     def _watch(self) -> None:
         while not self._closed:
