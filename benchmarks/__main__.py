@@ -21,6 +21,7 @@ NAMES = (
     "publish",
     "gpu",
     "arms",
+    "metrics",
 )
 
 

@@ -1,7 +1,7 @@
 """Sixteen fake Push-T arms at 10 Hz with the learner training: the share of ticks without an action.
 
-Five have a scripted teacher, and ten drive alone. On the last, a scripted operator takes over through the console's
-socket, and the driver notes when each input reaches it.
+Five have a scripted teacher, and ten drive alone. On the last, a scripted operator takes over through
+the console's socket, and the driver notes when each input reaches it.
 """
 
 import json

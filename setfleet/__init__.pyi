@@ -1,9 +1,12 @@
 from .core.errors import InputError, RunError, SetfleetError
 from .core.records import Correction
+from .deploy.monitoring.dashboards import export_dashboards
 from .deploy.robot.driver import Reading
 from .system.checks import check_task, check_teacher
 from .system.cluster import cluster_head, cluster_join
+from .system.dashboards import push_dashboards
 from .system.doctor import doctor
+from .system.reporting import report
 from .system.retracting import read_decisions, restore, retract
 from .system.robots import check_robot, operate, run_robot
 from .system.runs import load_policy, read_log, scale, status, stop
@@ -27,12 +30,15 @@ __all__ = [
     "cluster_join",
     "doctor",
     "evaluate",
+    "export_dashboards",
     "list_weights",
     "load_policy",
     "operate",
     "promote",
+    "push_dashboards",
     "read_decisions",
     "read_log",
+    "report",
     "restore",
     "retract",
     "rollback",

@@ -14,6 +14,7 @@ from setfleet.cli.output import score_text
 from setfleet.system.run_folder import Summary
 
 _LINE_SECONDS = 5.0
+_MOST_TROUBLES = 6
 
 
 def _optional(value: float | None, template: str) -> str:
@@ -32,8 +33,29 @@ def _rows(summary: Summary) -> dict[str, str]:
     }
 
 
+def _troubles(summary: Summary) -> dict[str, str]:
+    gateway = summary.get("gateway") or {}
+    stopped = {"fleet": f"stopped by {gateway['stopped_by']}"} if gateway.get("stopped_by") else {}
+    waiting = sorted(gateway.get("robots", {}).items(), key=lambda pair: -pair[1].get("waiting_seconds", 0))
+    return stopped | {
+        f"robot {name}": f"{r['needs']} ({r['waiting_seconds']:.0f} s)"
+        for name, r in waiting
+        if r.get("needs")
+    }
+
+
+def _learner_row(summary: Summary) -> dict[str, str]:
+    spent = summary.get("learner_seconds", {})
+    total = sum(spent.values())
+    shares = [f"{seconds / total:.0%} {use.replace('_', ' ')}" for use, seconds in spent.items() if total]
+    return {"learner": ", ".join(shares)} if shares else {}
+
+
 def line(summary: Summary) -> str:
-    return " | ".join(f"{name} {value}" for name, value in _rows(summary).items())
+    troubles = list(_troubles(summary).items())[:_MOST_TROUBLES] if summary["state"] == "running" else []
+    return " | ".join(
+        [*(f"{name} {value}" for name, value in _rows(summary).items()), *map(": ".join, troubles)]
+    )
 
 
 def panel(summary: Summary) -> Table:
@@ -45,6 +67,7 @@ def panel(summary: Summary) -> Table:
         **_rows(summary),
         "correction to effect": _optional(summary["correction_to_effect_p95"], "{:.2f} s at p95"),
     }
+    rows |= _learner_row(summary) | dict(list(_troubles(summary).items())[:_MOST_TROUBLES])
     table = Table.grid(padding=(0, 2))
     for name, value in rows.items():
         table.add_row(Text(name, "dim"), Text(value, "bold" if name == "success" else ""))

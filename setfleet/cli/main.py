@@ -4,7 +4,7 @@ import sys
 
 import click
 
-from setfleet.cli import checks, cluster, data, robot, runs, serve, train, weights
+from setfleet.cli import checks, cluster, data, monitoring, robot, runs, serve, train, weights
 from setfleet.core.errors import InputError
 
 
@@ -23,6 +23,8 @@ from setfleet.core.errors import InputError
         weights.weights,
         data.data,
         data.decisions,
+        monitoring.report,
+        monitoring.dashboards,
     ],
     epilog="Example: setfleet train can",
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},

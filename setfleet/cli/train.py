@@ -38,6 +38,7 @@ def _assignment(text: str) -> dict[str, Any]:
 @click.option("--realtime/--no-realtime", default=None, help="Step at the task's rate, as real robots do.")
 @click.option("--address", metavar="HOST:PORT", help="Run on this Ray cluster.")
 @click.option("--port", type=int, help="Open a gateway for real robots and operators. 0 takes a free port.")
+@click.option("--metrics-port", type=int, help="Serve Prometheus metrics, on loopback.")
 @click.option("--spec", metavar="FILE.toml", help="Describes real robots, in place of TASK.")
 @click.option("--replay", metavar="reverb|memory", help="Default: Reverb where it is installed.")
 @click.option("--device", metavar="cpu|cuda", help="Of the learner. Default: a GPU if there is one.")

@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 import torch
 
+from setfleet.core.arrays import Array, Rows
 from setfleet.core.batches import Batch, Position
 from setfleet.core.errors import RunError
 from setfleet.core.seeds import Stream, derive_seed
@@ -107,6 +108,7 @@ class Learner:
             self._export_seconds.append(time.monotonic() - trained)
             self._next_export = trained + min(self._export_seconds) / _EXPORT_SHARE
         idle, self._idle_since = started - self._idle_since, time.monotonic()
+        radii = due[-1].windows["radius"] if due else np.empty(0)
         shares = [share for _, share in losses if share is not None]
         return LearnerReport(
             position=self.position,
@@ -114,6 +116,7 @@ class Learner:
             first_uses=[use for batch in batches for use in batch.first_uses],
             loss=statistics.fmean(value for value, _ in losses) if losses else None,
             inside_share=statistics.fmean(shares) if shares else None,
+            set_radius=float(radii[np.isfinite(radii)].mean()) if losses else None,
             skipped=len(due) - len(losses),
             idle_seconds=idle,
             update_seconds=trained - started,
@@ -123,6 +126,13 @@ class Learner:
     def export(self) -> Bundle:
         policy, weights = self._average, export_weights(self._average)
         return Bundle(policy.spec, policy.settings, weights, checksum(weights), self.position.updates)
+
+    @torch.inference_mode()
+    def imagine(self, observations: Rows) -> Array:
+        """One normalised chunk for each history, from the averaged weights."""
+        policy = self._average
+        noise = np.random.default_rng(0).standard_normal((len(observations), *policy.chunk_shape))
+        return policy.sample(policy.condition(observations), policy.tensor(noise)).cpu().numpy()
 
     def save(self) -> LearnerState:
         training = {f"live/{name}": array for name, array in export_weights(self._live).items()}

@@ -21,6 +21,7 @@ class LearnerReport:
     first_uses: list[tuple[int, float]]  # see `Batch`
     loss: float | None
     inside_share: float | None
+    set_radius: float | None  # the mean in the last batch
     skipped: int  # updates with a non-finite loss or gradient
     idle_seconds: float  # before this call
     update_seconds: float

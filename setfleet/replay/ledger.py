@@ -13,6 +13,7 @@ class Totals:
     steps: int = 0
     teacher_steps: int = 0
     episodes: int = 0  # that ended in success or failure
+    successes: int = 0
     aborted_episodes: int = 0
 
 
@@ -22,6 +23,8 @@ class Ledger:
     def __init__(self) -> None:
         self.totals = Totals()
         self.cursors: dict[int, Cursor] = {}  # where each robot's next segment starts
+        self.steps_of: Counter[int] = Counter()  # by robot
+        self.teacher_steps_of: Counter[int] = Counter()
         self.set_aside: Counter[tuple[int, int]] = Counter()  # steps after a gap, by robot and episode
 
     def is_new(self, segment: Segment) -> bool:
@@ -40,7 +43,11 @@ class Ledger:
             self.set_aside[episode] += len(segment.steps)
             return False
         self.totals.steps += len(segment.steps)
-        self.totals.teacher_steps += int(np.count_nonzero(segment.steps["mode"] == Mode.TAKEOVER.value))
+        taught = int(np.count_nonzero(segment.steps["mode"] == Mode.TAKEOVER.value))
+        self.totals.teacher_steps += taught
+        self.steps_of[segment.robot] += len(segment.steps)
+        self.teacher_steps_of[segment.robot] += taught
+        self.totals.successes += segment.outcome is Outcome.SUCCESS
         self.totals.episodes += segment.outcome in (Outcome.SUCCESS, Outcome.FAILURE)
         self.totals.aborted_episodes += segment.outcome is Outcome.ABORTED
         return True

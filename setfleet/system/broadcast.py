@@ -1,5 +1,6 @@
 """Publishes weights. The newest bundle replaces the one before, so a slow reader never builds a queue."""
 
+import bisect
 import time
 from collections import deque
 from dataclasses import replace
@@ -9,10 +10,12 @@ from typing import Any
 import numpy as np
 
 from setfleet.core.files import read_json, write_json
+from setfleet.deploy.monitoring.vitals import EFFECT_BUCKETS
 from setfleet.policy.bundle import Bundle
 from setfleet.system.layout import Layout
 
 _VERSIONS_PER_WRITE = 100
+_VERSIONS_REMEMBERED = 50_000
 _LATENCY_SAMPLES = 10_000
 
 
@@ -24,6 +27,7 @@ class Broadcast:
         self.shared: Any = None  # the layout's stand-in for `bundle`
         self.pinned: Any = None  # the same for the version that robots were rolled back to, if they were
         self.published_at = time.monotonic()
+        self._published: list[tuple[int, float]] = []
         self._layout = layout
         self._counter = counter
         self._version = self._reserved = max(at_least, read_json(counter, default=0))
@@ -41,6 +45,13 @@ class Broadcast:
     def publish(self, stamped: Bundle) -> None:
         self.bundle, self.shared = stamped, self._layout.share(stamped)
         self.published_at = time.monotonic()
+        self._published.append((stamped.version, self.published_at))
+        del self._published[:-_VERSIONS_REMEMBERED]
+
+    def time_of(self, version: int) -> float | None:
+        """When it was published. For one older than is remembered, the earliest time that is."""
+        place = bisect.bisect(self._published, (version,))
+        return self._published[place][1] if version and place < len(self._published) else None
 
 
 class EffectMeter:
@@ -49,6 +60,7 @@ class EffectMeter:
     """
 
     def __init__(self) -> None:
+        self.counts, self.total_seconds = [0] * len(EFFECT_BUCKETS), 0.0
         self._waiting: dict[int, deque[tuple[int, float]]] = {}  # by robot: (version, completed at)
         self._since: dict[
             int, float
@@ -65,7 +77,9 @@ class EffectMeter:
             self._since.setdefault(robot, planned_at)
             waiting = self._waiting.setdefault(robot, deque(maxlen=_LATENCY_SAMPLES))
             while waiting and waiting[0][0] <= version:
-                self._seconds.append(planned_at - waiting.popleft()[1])
+                self._seconds.append(seconds := planned_at - waiting.popleft()[1])
+                self.counts[bisect.bisect_left(EFFECT_BUCKETS, seconds)] += 1
+                self.total_seconds += seconds
 
     def p95(self) -> float | None:
         return round(float(np.percentile(self._seconds, 95)), 3) if self._seconds else None

@@ -35,6 +35,7 @@ if TYPE_CHECKING:
     from setfleet.actors.evaluator import Evaluator
     from setfleet.deploy.gateway.news import Opening
     from setfleet.deploy.gateway.service import Gateway
+    from setfleet.deploy.monitoring.metrics import Endpoint
     from setfleet.learner.learner import Learner
 
 _EVALUATION_ROBOTS = 10
@@ -153,3 +154,11 @@ def build_gateway(opening: "Opening", source: dict[int, Cursor] | Bundle) -> "Ga
     from setfleet.deploy.gateway.service import Gateway
 
     return Gateway(opening, source)
+
+
+def open_metrics(config: RunConfig) -> "Endpoint | None":
+    if config.metrics_port is None:
+        return None
+    from setfleet.deploy.monitoring.metrics import Endpoint
+
+    return Endpoint(config.metrics_host, config.metrics_port)

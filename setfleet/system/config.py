@@ -35,7 +35,8 @@ MAX_ROBOTS = 4096
 LIMITS = ("stop_at_success", "max_episodes", "max_teacher_steps", "max_updates", "max_seconds")
 # These say where and how long a run goes on, not what it learns, so `--resume` may change them.
 _PLACING = ("robots", "actors", "threads", "lockstep", "realtime", "address", "replay", "port")
-_ADJUSTABLE = (*LIMITS, *_PLACING, *Compute._fields)
+_WATCHING = ("metrics_port", "metrics_host", "tensorboard")
+_ADJUSTABLE = (*LIMITS, *_WATCHING, *_PLACING, *Compute._fields)
 _ADJUSTABLE_SECTIONS = ("evaluation", "gateway", "recovery")
 
 
@@ -58,6 +59,9 @@ class RunConfig(Section):
     realtime: bool = False
     address: str | None = None
     port: Annotated[int, Field(ge=0, le=65535)] | None = None
+    metrics_port: Annotated[int, Field(ge=0, le=65535)] | None = None
+    metrics_host: str = "127.0.0.1"
+    tensorboard: bool = False
     replay: Literal["auto", "reverb", "memory"] = "auto"
     device: Annotated[str, Field(pattern=r"^(auto|cpu|cuda(:\d+)?)$")] = "auto"
     precision: Precision = "auto"

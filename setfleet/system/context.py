@@ -1,6 +1,7 @@
 """What the stages of a run share."""
 
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 from setfleet.core.spec import TaskSpec
 from setfleet.deploy.decisions import Decisions
@@ -12,6 +13,9 @@ from setfleet.system.config import RunConfig
 from setfleet.system.journal import Journal
 from setfleet.system.run_folder import RunFolder
 from setfleet.system.supervisor import Supervisor
+
+if TYPE_CHECKING:
+    from setfleet.deploy.monitoring.metrics import Endpoint
 
 
 @dataclass(frozen=True)
@@ -27,6 +31,7 @@ class RunContext:
     broadcast: Broadcast
     effects: EffectMeter
     decisions: Decisions
+    metrics: "Endpoint | None"
 
 
 def may_compile(run: RunContext, compute: Compute) -> bool:

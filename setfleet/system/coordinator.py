@@ -19,6 +19,7 @@ from setfleet.system.run_folder import Summary
 from setfleet.system.saving import Saving
 from setfleet.system.summary import Summariser
 from setfleet.system.undoing import Undoing
+from setfleet.system.watching import Watching
 
 _LOOK_SECONDS = 0.05  # between looks at deadlines and Ctrl-C when nothing else happens
 _SUMMARY_SECONDS = 0.5
@@ -56,6 +57,7 @@ class Coordinator:
         self._summariser = Summariser(
             run, self._learning, self._fleet, self._evaluation, self._saving, self._real
         )
+        self._watching = Watching(run, self._fleet, self._real)
         self._nothing_done = (resumed.learner.position.updates, run.log.length) if resumed else None
 
     def run(self) -> Summary:
@@ -80,6 +82,7 @@ class Coordinator:
             if self._real:
                 self._real.close()
             summary = self._summariser.write(self._state, self._effort(), durable=True)
+            self._watching.close(summary)
         return summary
 
     def _dispatch(self) -> None:
@@ -118,8 +121,7 @@ class Coordinator:
             self._next_summary = time.monotonic() + _SUMMARY_SECONDS
             self._take_requests()
             summary = self._summariser.write(self._state, self._effort(), durable=False)
-            if self._real:
-                self._real.show(summary)
+            self._watching.show(summary)
             self._on_progress(summary)
 
     def _reason_to_stop(self) -> str | None:

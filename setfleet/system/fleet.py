@@ -1,6 +1,8 @@
 """Sends actors their robots and the newest weights, and writes what they report to the log."""
 
 from collections import deque
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 from setfleet.actors.messages import ActorReport, Bookmark
@@ -31,16 +33,17 @@ def count_actors(robots: int, config: RunConfig, layout: Layout) -> int:
 class Fleet:
     def __init__(self, run: RunContext, bookmarks: dict[int, Bookmark]) -> None:
         self.robots = 0
+        self.on_report: Callable[[str, list[Segment]], None] = lambda actor, segments: None
         self._run = run
         self._bookmarks = bookmarks
-        self._assigned: dict[str, list[int]] = {}
+        self.assigned: dict[str, list[int]] = {}
         self._unwritten: list[Segment] = []  # while the disk is full
         self._recent_totals: deque[tuple[int, int]] = deque()  # (steps, teacher steps)
         self.resize(run.config.simulated_robots)
 
     @property
     def actors(self) -> list[str]:
-        return list(self._assigned)
+        return list(self.assigned)
 
     @property
     def takeover_share(self) -> float | None:
@@ -52,14 +55,14 @@ class Fleet:
     def resize(self, robots: int) -> None:
         """Robots are added and removed at the high end. The others keep their actor and their episode."""
         run, self.robots = self._run, robots
-        for assigned in self._assigned.values():
+        for assigned in self.assigned.values():
             assigned.clear()
         for robot in range(robots):
             name = f"actor-{_actor_number(robot, run.config, run.supervisor.layout)}"
-            if name not in self._assigned:
-                self._assigned[name] = []
+            if name not in self.assigned:
+                self.assigned[name] = []
                 run.supervisor.add(name, self._actor_recipe, not may_compile(run, run.config.planner_compute))
-            self._assigned[name].append(robot)
+            self.assigned[name].append(robot)
             run.supervisor.forget_pace(name)  # its next call may have robots to build
 
     def dispatch(self) -> bool:
@@ -67,12 +70,12 @@ class Fleet:
         run = self._run
         if not self.flush() or not run.broadcast.bundle:
             return False
-        idle = [name for name, robots in self._assigned.items() if robots and run.supervisor.is_idle(name)]
+        idle = [name for name, robots in self.assigned.items() if robots and run.supervisor.is_idle(name)]
         for name in idle:
-            logged = {robot: self._logged(robot) for robot in self._assigned[name]}
+            logged = {robot: self._logged(robot) for robot in self.assigned[name]}
             ticks = self._ticks(len(logged))
             weights = run.broadcast.pinned or run.broadcast.shared
-            run.supervisor.submit(name, "run", logged, weights, ticks, then=self._reported)
+            run.supervisor.submit(name, "run", logged, weights, ticks, then=partial(self._reported, name))
         return bool(idle)
 
     def record(self, segments: list[Segment]) -> None:
@@ -102,7 +105,8 @@ class Fleet:
     def _logged(self, robot: int) -> Cursor:
         return self._run.log.ledger.cursors.get(robot, START)
 
-    def _reported(self, report: ActorReport) -> None:
+    def _reported(self, actor: str, report: ActorReport) -> None:
+        self.on_report(actor, report.segments)
         self.record(report.segments)
         self._run.effects.planned(report.weight_version, report.first_plans)
         for problem in report.problems:

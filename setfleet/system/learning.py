@@ -31,7 +31,8 @@ class Learning:
         self.position = Position()  # of the learner
         self.loss: float | None = None
         self.inside_share: float | None = None
-        self.skipped = 0
+        self.set_radius: float | None = None
+        self.made = self.skipped = 0  # updates, since the start
         self.furthest = 0  # the most updates that the learner has ever reached
         self.trained: tuple[int, dict[int, Cursor]] = 0, {}  # a version, and each robot's newest window in it
         self.seconds = dict.fromkeys(("updating", "publishing", "waiting_for_batches", "without_credit"), 0.0)
@@ -172,7 +173,12 @@ class Learning:
     def _trained(self, count: int, report: LearnerReport) -> None:
         self.position, started = report.position, time.monotonic()
         if count > report.skipped:
-            self.loss, self.inside_share = report.loss, report.inside_share
+            self.loss, self.inside_share, self.set_radius = (
+                report.loss,
+                report.inside_share,
+                report.set_radius,
+            )
+            self.made += count - report.skipped
             self._unexported = (self._unexported or []) + report.first_uses
         self._publish(report.bundle)
         if report.bundle and (published := self._run.broadcast.bundle):

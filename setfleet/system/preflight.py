@@ -1,6 +1,7 @@
 """Everything that can be refused before a run starts."""
 
 from dataclasses import dataclass, replace
+from importlib.util import find_spec
 
 from setfleet.core import plugins
 from setfleet.core.errors import InputError, unknown_name
@@ -13,7 +14,7 @@ from setfleet.replay.log import LogReader
 from setfleet.settings import CameraSettings
 from setfleet.system import config as configs
 from setfleet.system.cluster import require_reachable
-from setfleet.system.components import choose_table
+from setfleet.system.components import choose_table, open_metrics
 from setfleet.system.config import RunConfig
 from setfleet.system.presets import HUMAN
 from setfleet.system.run_folder import RunFolder
@@ -98,6 +99,10 @@ def _check(config: RunConfig, spec: TaskSpec) -> None:
         raise InputError(
             "only a built-in task can be a fake arm; for your own, add --robots 0 and connect a driver"
         )
+    if config.tensorboard and not find_spec("tensorboardX"):
+        raise InputError("tensorboard needs tensorboardX: pip install '.[tensorboard]' in a clone")
+    if endpoint := open_metrics(config):
+        endpoint.close()
     if config.port is not None:
         listen(config.gateway, config.port).close()
     if config.address:

@@ -35,7 +35,8 @@ class RealFleet:
         )
         self._fakes: FakeArms | None = None
         self._progress: dict[str, Any] = {}
-        self._next_exchange = 0.0
+        self._history: list[dict[str, Any]] | None = None  # unless it has been sent
+        self._next_exchange = self.reported_at = 0.0
         self._offered, self._next_probes = 0, 0.0  # the last version sent; when to draw new probes
         self._probes: Rows | None = None  # unless they have been sent
         run.supervisor.add(GATEWAY, self._recipe)
@@ -44,8 +45,9 @@ class RealFleet:
     def connected(self) -> int:
         return sum(robot["reachable"] for robot in self.summary["robots"].values()) if self.summary else 0
 
-    def show(self, summary: Summary) -> None:
+    def show(self, summary: Summary, history: list[dict[str, Any]]) -> None:
         self._progress = {key: summary[key] for key in _PROGRESS}
+        self._history = history
 
     def dispatch(self, wants_steps: bool) -> None:
         run, supervisor, now = self._run, self._run.supervisor, time.monotonic()
@@ -62,8 +64,10 @@ class RealFleet:
             trained=self._learning.trained,
             probes=self._probes,
             progress=self._progress,
+            history=self._history,
         )
         weights = run.broadcast.shared if bundle and bundle.version != self._offered else None
+        self._history = None
         self._probes, self._offered = None, bundle.version if bundle else 0
         supervisor.submit(GATEWAY, "exchange", news, weights, then=self._reported)
 
@@ -96,7 +100,7 @@ class RealFleet:
         if not self.summary:
             self._opening = replace(self._opening, port=report.port)  # so that robots find it after a restart
             self._announce(url)
-        self.summary = {"url": url, **report.summary}
+        self.summary, self.reported_at = {"url": url, **report.summary}, time.monotonic()
         self._fleet.record(report.segments)
         for robot, version, planned_at in report.first_plans:
             run.effects.planned(version, {robot: planned_at})

@@ -1,6 +1,9 @@
 """Writes `summary.json`, which is all that the outside sees of a run in progress."""
 
+import shutil
 import time
+from contextlib import suppress
+from pathlib import Path
 
 from setfleet.core.errors import FormatError
 from setfleet.core.files import read_json, write_json
@@ -21,6 +24,12 @@ _CARRIED_OVER: Summary = {
     "evaluated_episodes": 0,
     "evaluated_version": None,
 }
+
+
+def _free_bytes(folder: Path) -> int | None:
+    with suppress(OSError):
+        return shutil.disk_usage(folder).free
+    return None
 
 
 class Summariser:
@@ -60,22 +69,33 @@ class Summariser:
             "replay": run.table,
             "robots": self._fleet.robots + (self._real.connected if self._real else 0),
             **effort,
+            "successful_episodes": run.log.ledger.totals.successes,
             "aborted_episodes": run.log.ledger.totals.aborted_episodes,
             "takeover_share": self._fleet.takeover_share,
             **self._known,
             "updates": learning.position.updates,
+            "dropped_windows": {
+                "evicted": max(0, learning.replay.windows - run.config.sets.capacity),
+                "retracted": learning.replay.hidden,
+                "after_a_gap": run.log.ledger.set_aside.total(),
+            },
+            "updates_since_start": learning.made,
             "skipped_updates": learning.skipped,
             "checkpoint_updates": self._saving.saved_updates,
             "backlog": learning.backlog,
             "forgiven_updates": learning.position.forgiven,
             "learner_seconds": {cause: round(seconds, 3) for cause, seconds in learning.seconds.items()},
             "loss": learning.loss,
+            "set_radius": learning.set_radius,
             "inside_share": learning.inside_share,
             "weight_version": bundle.version if bundle else 0,
             "weight_updates": bundle.updates if bundle else 0,
             "weight_age": round(time.monotonic() - run.broadcast.published_at, 2) if bundle else None,
             "correction_to_effect_p95": run.effects.p95(),
             "logged": {str(robot): list(cursor) for robot, cursor in run.log.ledger.cursors.items()},
+            "log_bytes": run.log.length,
+            "disk_free_bytes": _free_bytes(run.folder.path),
+            "metrics": run.metrics.url if run.metrics else None,
             "cannot_write": sorted(run.journal.failing),
             "retracted_steps": learning.replay.hidden,
             "gateway": self._real.summary if self._real else None,

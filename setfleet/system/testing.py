@@ -57,7 +57,7 @@ def evaluate(
     if video_teacher and not video:
         raise InputError("--video-teacher needs --video")
     if video:
-        _film(Path(video).expanduser(), config, bundle, read_mentor(folder), seeds, video_teacher)
+        film_policy(Path(video).expanduser(), config, bundle, read_mentor(folder), seeds, video_teacher)
     results = _play(config, bundle, seeds)
     return {**score_despite_errors(results), "weight_version": bundle.version, "stock": stock}
 
@@ -85,7 +85,7 @@ def _play_share(config: RunConfig, bundle: Bundle, seeds: list[int]) -> list[Res
     return results
 
 
-def _film(
+def film_policy(
     path: Path, config: RunConfig, bundle: Bundle, mentor: Bundle | None, seeds: list[int], taught: bool
 ) -> None:
     from setfleet.actors.episode import Episode

@@ -10,6 +10,7 @@ from itertools import count
 from pathlib import Path
 from typing import Any
 
+from setfleet.core.arrays import Array, Rows
 from setfleet.core.batches import Position
 from setfleet.core.errors import FormatError, InputError, RunError, describe
 from setfleet.core.files import PathLike, read_json, read_toml, write_atomically
@@ -19,17 +20,21 @@ from setfleet.policy.bundle import Bundle
 from setfleet.replay.log import EpisodeLog, LogReader, empty_log
 from setfleet.system.broadcast import Broadcast, EffectMeter
 from setfleet.system.checkpoints import Checkpoint, CheckpointStore
-from setfleet.system.components import choose_table
+from setfleet.system.components import choose_table, open_metrics
 from setfleet.system.config import RunConfig, merged
 from setfleet.system.context import RunContext
 from setfleet.system.coordinator import Coordinator
 from setfleet.system.interrupts import Interrupted, Interrupts
 from setfleet.system.journal import Journal
 from setfleet.system.layout import Layout, Lockstep
+from setfleet.system.learning import LEARNER
 from setfleet.system.preflight import RunPlan, plan_new_run, plan_resumed_run
+from setfleet.system.reporting import write_report
 from setfleet.system.run_folder import RunFolder, Summary
 from setfleet.system.runs import read_bundle
 from setfleet.system.supervisor import Supervisor
+
+_SAMPLING_SECONDS, _QUICK_REPORT_BYTES = 1.0, 2**25
 
 
 def train(
@@ -104,22 +109,49 @@ def run_in_folder(
             resumed = _starting_point(folder, config, log, store, journal)
         except OSError as error:
             raise RunError(f"cannot write to {folder.path}: {error.strerror}") from error
+        if metrics := open_metrics(config):
+            stack.callback(metrics.close)
+            journal.note(f"metrics: {metrics.url}")
         supervisor = supervise(config, journal)
         stack.callback(supervisor.layout.close)
         interrupts.reclaim()
         version = resumed.learner.bundle.version if resumed else 0
         broadcast = Broadcast(supervisor.layout, folder.version_counter, at_least=version)
-        parts = folder, journal, log, supervisor, broadcast, EffectMeter(), decisions
+        parts = folder, journal, log, supervisor, broadcast, EffectMeter(), decisions, metrics
         run = RunContext(config, plan.spec, plan.mentor, table, *parts)
         try:
             summary = Coordinator(run, store, resumed, started, interrupts.received, on_progress).run()
         except Exception as error:
             journal.record(f"failed: {describe(error)}", traceback.format_exc())
+            _write_report(run, read_json(folder.summary, default={}))
             raise
+        _write_report(run, summary)
         journal.record(f"ended: {summary['state']}")
     if summary["state"] == "interrupted":
         raise Interrupted(summary)
     return summary
+
+
+def _write_report(run: RunContext, summary: Summary) -> None:
+    """Without what would keep the user waiting: a film, a large network, a long log after Ctrl-C."""
+
+    def sample(observations: Rows) -> Array | None:
+        if run.config.policy.is_large or not run.supervisor.is_up(LEARNER):
+            return None
+        with suppress(Exception):
+            chunks: Array = run.supervisor.layout.call(LEARNER, "imagine", observations).result(
+                _SAMPLING_SECONDS
+            )
+            return chunks
+        return None
+
+    try:
+        if summary["state"] == "interrupted" and run.log.length > _QUICK_REPORT_BYTES:
+            run.journal.note(f"for a report, run: setfleet report {run.folder.path}")
+        else:
+            write_report(run.folder, run.config, summary, sample)
+    except Exception as error:  # the run itself is safe by now
+        run.journal.warn(f"no report was written: {describe(error)}", traceback.format_exc())
 
 
 def _has_steps(folder: RunFolder) -> bool:

@@ -1,5 +1,6 @@
 // Holds what the gateway has said, and ties the controls and the panels to it.
 
+import { showCharts } from "./charts.js";
 import { Controls, isTyping } from "./controls.js";
 import { Link, rolesOf } from "./link.js";
 import * as panels from "./panels.js";
@@ -74,6 +75,7 @@ const heard = {
     board = changes.board || board;
     for (const number of robots.keys()) if (!board.robots.includes(number)) robots.delete(number);
     if (changes.notices.length || board.claimed === claiming) claiming = null;
+    if (changes.history?.length) showCharts(changes.history);
     changes.notices.forEach(panels.notify);
     if (!robots.has(selected)) select(board.robots.find((number) => robots.has(number)) ?? null);
     render();

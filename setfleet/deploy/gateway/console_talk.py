@@ -174,11 +174,12 @@ class _Console:
                     if self._is_new(s.number, (s.status, s.lease, s.is_reachable))
                 ]
                 board, notices, self._notices = self._board(), self._notices, []
-                changes = {
+                changes: dict[str, Any] = {
                     "robots": robots,
                     "board": self._is_new("board", board) and board,
                     "notices": notices,
                 }
+                changes["history"] = self._is_new("history", self._hub.history) and self._hub.history
                 if any(changes.values()):
                     await self._connection.send(json.dumps({"type": "state", **changes}))
                 for station in stations:

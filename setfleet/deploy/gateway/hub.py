@@ -34,6 +34,7 @@ class Hub:
     versions: Versions
     logged: dict[int, Cursor] | None  # by robot; None if nothing is recorded
     progress: dict[str, Any] = field(default_factory=dict)  # of the run, for consoles
+    history: list[dict[str, Any]] = field(default_factory=list)
     hold_after: float = float("inf")  # no plans are given from then on, unless the run puts it off
 
 

@@ -57,6 +57,7 @@ class Status(Strict):
     proposed: Few[Few[Point]]
     sent: Few[Point]
     grippers: Few[bool]
+    loops: Counter
     ticks: Counter
     starved: Counter
     waited: Counter

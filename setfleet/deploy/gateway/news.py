@@ -34,6 +34,7 @@ class News:
     trained: tuple[int, dict[int, Cursor]] = (0, {})  # a version, and each robot's newest window in it
     probes: Rows | None = None  # new windows for the gate
     progress: dict[str, Any] = field(default_factory=dict)
+    history: list[dict[str, Any]] | None = None  # new points for the console's charts
 
 
 @dataclass(frozen=True)

@@ -25,7 +25,7 @@ T = TypeVar("T")
 _TIDY_SECONDS, _ACKNOWLEDGE_SECONDS = 0.1, 0.5
 _MAX_PICTURE_RATE = 15
 _SILENT_RUN_SECONDS = 5.0
-_COUNTS = {"mode", "holding", "version", "ticks", "starved", "waited", "clips"}
+_COUNTS = {"mode", "holding", "version", "loops", "ticks", "starved", "waited", "clips"}
 
 
 class Gateway:
@@ -100,6 +100,7 @@ class Gateway:
         hub.logged, hub.progress, now = news.logged, news.progress, time.monotonic()
         if self._opening.settings.on_outage == "hold":
             hub.hold_after = time.monotonic() + _SILENT_RUN_SECONDS if news.is_learning else 0.0
+        hub.history = news.history or hub.history
         floor.corrections.trained(*news.trained)
         for number, station in floor.stations.items():
             station.outbox.acknowledge(cursor := news.logged.get(number, START))
@@ -116,6 +117,9 @@ class Gateway:
             station.name: {
                 "number": station.number,
                 "reachable": station.is_reachable,
+                "silent_seconds": round(time.monotonic() - station.heard_at, 2),
+                "needs": None if station.lease or not (need := station.need()) else need[1],
+                "waiting_seconds": round(time.monotonic() - station.moved_at, 2),
                 "operator": station.lease.operator if station.lease else None,
                 **(station.status.model_dump(include=_COUNTS) if station.status else {}),
             }

@@ -32,7 +32,7 @@ class Station:
     hello: Hello | None = None
     status: Status | None = None
     sender: Callable[[Message], None] | None = None  # while it is connected
-    heard_at: float = 0.0
+    heard_at: float = field(default_factory=time.monotonic)
     moved_at: float = field(default_factory=time.monotonic)
     lease: Lease | None = None
     outbox: Outbox = field(default_factory=Outbox)  # received, and not yet in the log

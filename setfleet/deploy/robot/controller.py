@@ -78,7 +78,7 @@ class Controller:
         self._episode = memory.next_episode
         self._measured: list[Pose] = []
         self._sent: Array | None = None
-        self._last_tick = time.monotonic()
+        self._last_tick, self._loops = time.monotonic(), 0
         self._version = 0  # of the newest plan
         self._adopted: list[tuple[int, float]] = []  # each since the last status, with its first step's time
 
@@ -117,7 +117,7 @@ class Controller:
         """Whatever raises is a fault, and is latched like a stop."""
         now = time.monotonic()
         seconds, self._last_tick = now - self._last_tick, now
-        self._sent = None
+        self._sent, self._loops = None, self._loops + 1
         try:
             self.attendance.check(now)
             self.mode, self.holding = self._step(now, seconds)
@@ -176,6 +176,7 @@ class Controller:
             if self._sent is None
             else [h.path(self._sent[None], pose)[0].tolist() for h, pose in hands],
             "grippers": [hand.is_closed for hand, _ in hands],
+            "loops": self._loops,
             "ticks": self.ticks,
             "starved": self.starved,
             "waited": self.waited,

@@ -1,0 +1,1 @@
+"""What people watch a run with: metrics, dashboards, alerts and the drawings of a report."""

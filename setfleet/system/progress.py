@@ -1,0 +1,57 @@
+"""The course of a run: a row in `progress.csv` every few seconds, and the same for TensorBoard if asked."""
+
+import csv
+from contextlib import suppress
+from typing import Any
+
+from setfleet.system.run_folder import RunFolder, Summary
+
+COLUMNS = (
+    "seconds",
+    "env_steps",
+    "teacher_steps",
+    "episodes",
+    "updates",
+    "takeover_share",
+    "loss",
+    "set_radius",
+    "inside_share",
+    "success",
+)
+_CHARTED = ("seconds", "success", "takeover_share", "inside_share")
+_SECONDS, _MOST_POINTS = 1.0, 120
+
+
+class Progress:
+    def __init__(self, folder: RunFolder, tensorboard: bool) -> None:
+        self.history: list[dict[str, Any]] = []  # since the start, ever more sparsely, for live charts
+        self._path, self._rows, self._stride, self._due = folder.progress, 0, 1, 0.0
+        self._events = None
+        if tensorboard:
+            from tensorboardX import SummaryWriter
+
+            self._events = SummaryWriter(str(folder.tensorboard), flush_secs=5)
+        with suppress(OSError), self._path.open("r+b") as file:
+            file.truncate(file.read().rfind(b"\n") + 1)  # a row that a crash has cut short
+
+    def note(self, summary: Summary, last: bool = False) -> None:
+        if summary["seconds"] < self._due and not last:
+            return
+        self._due = summary["seconds"] + max(_SECONDS, min(30.0, summary["seconds"] / 500))
+        with (
+            suppress(OSError),
+            self._path.open("a", newline="") as file,
+        ):  # only a record; the log is the truth
+            writer = csv.writer(file, lineterminator="\n")
+            writer.writerows([*([] if file.tell() else [COLUMNS]), [summary[column] for column in COLUMNS]])
+        for column in (column for column in COLUMNS if self._events and summary[column] is not None):
+            self._events.add_scalar(column, summary[column], summary["env_steps"])  # type: ignore[union-attr]
+        if self._rows % self._stride == 0:
+            self.history = [*self.history, {key: summary[key] and round(summary[key], 3) for key in _CHARTED}]
+        if len(self.history) > _MOST_POINTS:
+            self.history, self._stride = self.history[::2], 2 * self._stride
+        self._rows += 1
+
+    def close(self) -> None:
+        if self._events:
+            self._events.close()

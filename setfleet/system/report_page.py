@@ -1,0 +1,201 @@
+"""Lays out a report: one HTML file that loads nothing and runs no script."""
+
+import base64
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+from importlib.resources import files
+from pathlib import Path
+from typing import Any
+from xml.etree.ElementTree import Element, tostring
+
+import numpy as np
+
+from setfleet.core.arrays import Array
+from setfleet.deploy.monitoring.charts import Correction, correction_picture, line_chart, tag, timeline
+from setfleet.system.run_folder import Summary
+
+_MOST_ROWS = 200
+_POLICY = "default-src 'none'; style-src 'unsafe-inline'; media-src data:"
+
+
+@dataclass(frozen=True)
+class Contents:
+    summary: Summary
+    results: dict[str, Array]  # by column
+    progress: dict[str, Array]
+    takeovers: dict[str, Array]  # by robot
+    corrections: dict[str, Correction]  # by caption
+    decisions: list[dict[str, Any]]
+    config: str
+    problems: list[str]  # of the log
+    film: bytes | str  # or why there is none
+
+
+def _figure(caption: str, drawing: Element) -> Element:
+    return tag("figure", tag("figcaption", caption), drawing)
+
+
+def _table(title: str, header: list[str], rows: list[list[Any]]) -> Element:
+    lines = [
+        tag("tr", *(tag("td", f"{cell:g}" if isinstance(cell, float) else str(cell)) for cell in row))
+        for row in rows[-_MOST_ROWS:]
+    ]
+    shown = f" (the last {_MOST_ROWS} of {len(rows)})" if len(rows) > _MOST_ROWS else ""
+    return tag(
+        "details",
+        tag("summary", title + shown),
+        tag("table", tag("tr", *(tag("th", name) for name in header)), *lines),
+    )
+
+
+def _headlines(summary: Summary) -> Element:
+    success = ("not measured", "")
+    if summary["success"] is not None:
+        low, high = summary["interval"]
+        success = (
+            f"{summary['success']:.0%}",
+            f"{low:.0%} to {high:.0%}, {summary['evaluated_episodes']} episodes",
+        )
+    effect, restarts = (
+        summary["correction_to_effect_p95"],
+        sum(w["restarts"] for w in summary["workers"].values()),
+    )
+    figures = {
+        "Unassisted success": success,
+        "Teacher steps": (
+            f"{summary['teacher_steps']:,}",
+            f"of {summary['env_steps']:,}, in {summary['episodes']:,} episodes",
+        ),
+        "Time": (
+            str(timedelta(seconds=round(summary["seconds"]))),
+            f"{summary['robots']} robots, {restarts} restarts",
+        ),
+        "Updates": (f"{summary['updates']:,}", f"on {summary['windows']:,} windows"),
+        "Correction to effect": ("not measured", "")
+        if effect is None
+        else (f"{effect:.2f} s", "at the 95th percentile"),
+    }
+    return tag(
+        "dl",
+        *(
+            tag("div", tag("dt", name), tag("dd", big, tag("small", small)))
+            for name, (big, small) in figures.items()
+        ),
+    )
+
+
+def _charts(contents: Contents) -> list[Element]:
+    def success(column: str, label: str) -> Element:
+        x, y, *band = (
+            contents.results.get(key, np.empty(0))
+            for key in (column, "success", "success_low", "success_high")
+        )
+        return line_chart(x, y, label, share=True, band=band)
+
+    def over_time(caption: str, column: str, share: bool = False) -> Element:
+        x, y = (contents.progress.get(key, np.empty(0)) for key in ("seconds", column))
+        return _figure(caption, line_chart(x, y, "seconds", share))
+
+    return [
+        tag("h2", "Is it learning?"),
+        tag(
+            "p",
+            "Bands are 95% intervals. These figures steer the run, so they lean high; use setfleet eval.",
+        ),
+        tag(
+            "div",
+            _figure("Unassisted success against time", success("seconds", "seconds")),
+            _figure("Unassisted success against teacher effort", success("teacher_steps", "teacher steps")),
+            over_time("The teacher's share of the last 1,000 steps", "takeover_share", share=True),
+            over_time("Loss", "loss"),
+            class_="row",
+        ),
+        tag("h2", "Set health"),
+        tag(
+            "p",
+            "If the policy is almost never inside its sets, set supervision has become behaviour cloning.",
+        ),
+        tag(
+            "div",
+            over_time("Policy samples already inside their sets", "inside_share", share=True),
+            over_time("Mean set radius, normalised", "set_radius"),
+            class_="row",
+        ),
+    ]
+
+
+def _teaching(contents: Contents) -> list[Element]:
+    if not contents.takeovers:
+        return []
+    sampled = any(len(correction.samples) for correction in contents.corrections.values())
+    samples: list[Element | str] = [
+        ", and ",
+        tag("b", "what the trained policy plans", class_="sample"),
+        " from the same start",
+    ]
+    pictures = [_figure(caption, correction_picture(one)) for caption, one in contents.corrections.items()]
+    return [
+        tag("h2", "Takeovers"),
+        tag(
+            "figure",
+            tag("figcaption", tag("b", "Orange", class_="teacher"), " is where a teacher drove."),
+            timeline(contents.takeovers),
+        ),
+        tag("h2", "Recent corrections"),
+        tag(
+            "p",
+            tag("b", "a+ with its sets", class_="teacher"),
+            ", ",
+            tag("b", "a- at the time", class_="policy"),
+            *(samples if sampled else []),
+            ". Large dots are first steps. A set is a ball in all the action's dimensions; two are shown.",
+        ),
+        tag("div", *pictures, class_="row small")
+        if pictures
+        else tag("p", "There were none.", class_="empty"),
+    ]
+
+
+def render(contents: Contents) -> bytes:
+    summary, film, title = contents.summary, contents.film, f"setfleet: {contents.summary['task']}"
+    if isinstance(film, bytes):
+        rollout = tag(
+            "video",
+            src=f"data:video/mp4;base64,{base64.b64encode(film).decode()}",
+            controls="",
+            loop="",
+            muted="",
+        )
+    else:
+        rollout = tag("p", film)
+    results = [list(row) for row in zip(*contents.results.values(), strict=True)]
+    decided = [[e["time"], e["by"], e["what"], e.get("version", "")] for e in contents.decisions]
+    state = summary["state"].replace("_", " ")
+    head = tag(
+        "head",
+        tag("meta", charset="utf-8"),
+        tag("meta", http_equiv="Content-Security-Policy", content=_POLICY),
+        tag("meta", name_="viewport", content="width=device-width, initial-scale=1"),
+        tag("title", title),
+        tag("style", files("setfleet.deploy.monitoring").joinpath("report.css").read_text("utf-8")),
+    )
+    body = tag(
+        "body",
+        tag("h1", title),
+        tag(
+            "p",
+            f"{Path(summary['run']).name} · {state} · written {datetime.now():%Y-%m-%d %H:%M}",
+        ),
+        *(tag("p", problem) for problem in contents.problems[:20]),
+        _headlines(summary),
+        *_charts(contents),
+        *_teaching(contents),
+        tag("h2", "The policy alone"),
+        rollout,
+        _table("Evaluations, as in results.csv", list(contents.results), results),
+        _table("Stops, promotions, rollbacks and retractions", ["time", "by", "what", "version"], decided),
+        tag("details", tag("summary", "Settings"), tag("pre", contents.config)),
+    )
+    return b"<!doctype html>\n" + tostring(
+        tag("html", head, body, lang="en"), "unicode", method="html"
+    ).encode(errors="replace")
