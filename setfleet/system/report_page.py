@@ -163,6 +163,7 @@ def render(contents: Contents) -> bytes:
             "video",
             src=f"data:video/mp4;base64,{base64.b64encode(film).decode()}",
             controls="",
+            autoplay="",
             loop="",
             muted="",
         )

@@ -70,7 +70,7 @@ def write_report(
         own = None if chunks is None else chunks[number * _SAMPLES :][:_SAMPLES, config.policy.past_actions :]
         (x, y), picture = _correction(example, own, log.spec, config.sets.radius_ratio)
         corrections[
-            f"{names[example.robot]}, episode {example.episode}, step {example.step}; dimensions {x}, {y}"
+            f"{names[example.robot]}, episode {example.episode}, step {example.step}; axes {x}, {y}"
         ] = picture
     contents = Contents(
         summary,

@@ -120,7 +120,8 @@ class Correction(NamedTuple):
 def correction_picture(correction: Correction, size: int = 280) -> Element:
     taught, proposed, radii, samples = correction
     proposed = proposed[np.isfinite(proposed).all(axis=1)]
-    everything = np.vstack([taught - radii[:, None], taught + radii[:, None], proposed, *samples])
+    margin = np.median(radii)  # a gripper's correction gives a huge set, which may run over the edge
+    everything = np.vstack([taught - margin, taught + margin, proposed, *samples])
     middle = (everything.min(axis=0) + everything.max(axis=0)) / 2
     scale = 0.88 * size / max(float(np.ptp(everything, axis=0).max()), 1e-6)
 
