@@ -8,6 +8,8 @@ x-setfleet: &setfleet
   build: {context: .., dockerfile: deploy/Dockerfile}
   image: setfleet
   pull_policy: build
+  environment:
+    SETFLEET_TOKEN: ${SETFLEET_TOKEN:?set it to a secret of at least 16 characters}
 
 services:
   trainer:
@@ -19,8 +21,6 @@ services:
         exec setfleet train ${TASK:-can} --out shift $$(test -f shift/config.toml && echo --resume)
         --port 8765 --set gateway.host=0.0.0.0 --set gateway.insecure=true
         --metrics-port 9464 --set metrics_host=0.0.0.0
-    environment:
-      SETFLEET_TOKEN: ${SETFLEET_TOKEN:?set it to a secret of at least 16 characters}
     init: true
     shm_size: 4gb # Ray's object store
     stop_grace_period: 30s
@@ -32,7 +32,7 @@ services:
     <<: *setfleet
     command: >-
       setfleet dashboards export --out /monitoring --target trainer:9464
-      --prometheus-url http://prometheus:9090 --token-file /run/secrets/token
+      --prometheus-url http://prometheus:9090
     volumes: ["monitoring:/monitoring"]
     network_mode: none
 
@@ -41,7 +41,6 @@ services:
     command: ["--config.file=/monitoring/prometheus.yml", "--storage.tsdb.path=/prometheus"]
     depends_on:
       configure: {condition: service_completed_successfully}
-    secrets: [token]
     volumes: ["monitoring:/monitoring:ro", "prometheus:/prometheus"]
     networks: [monitoring]
 
@@ -69,9 +68,6 @@ services:
 networks:
   published:
   monitoring: {internal: true}
-
-secrets:
-  token: {environment: SETFLEET_TOKEN}
 
 volumes:
   runs:

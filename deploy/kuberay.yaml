@@ -1,11 +1,11 @@
-# Needs the KubeRay operator, an image built with MORE='ray[default]', a claim named setfleet-runs, and:
-#   kubectl create secret generic setfleet --from-literal=token=$(openssl rand -hex 32)
+# Needs the KubeRay operator 1.5.1 or later, an image built with MORE='ray[default]', and a claim named
+# setfleet-runs. Metrics are on the head pod's loopback: reach them with kubectl port-forward.
 apiVersion: ray.io/v1
 kind: RayJob
 metadata:
   name: setfleet
 spec:
-  entrypoint: setfleet train can --address 127.0.0.1:6379 --robots 64 --out /runs/can
+  entrypoint: setfleet train can --address 127.0.0.1:6379 --robots 64 --metrics-port 9464 --out /runs/can
   shutdownAfterJobFinishes: true
   submitterPodTemplate:
     spec:
@@ -15,12 +15,10 @@ spec:
         - name: submitter
           image: &image setfleet:0.1.0 # as your cluster can pull it
           env: &env
-            - {name: RAY_AUTH_MODE, value: token}
-            - {name: RAY_AUTH_TOKEN, valueFrom: {secretKeyRef: {name: setfleet, key: token}}}
-            - {name: SETFLEET_TOKEN, valueFrom: {secretKeyRef: {name: setfleet, key: token}}}
             - {name: OMP_NUM_THREADS, value: "1"}
   rayClusterSpec:
     rayVersion: 2.61.0
+    authOptions: {mode: token} # the operator makes a token, and gives it to every pod
     headGroupSpec:
       rayStartParams: {disable-usage-stats: "true"}
       template:

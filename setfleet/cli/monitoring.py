@@ -39,7 +39,6 @@ def dashboards() -> None:
 @click.option(
     "--prometheus-url", default="http://127.0.0.1:9090", show_default=True, help="As Grafana reaches it."
 )
-@click.option("--token-file", metavar="FILE", help="Holds the run's SETFLEET_TOKEN, if it has one.")
 @json_option
 def export(as_json: bool, **options: Any) -> None:
     """Write the dashboards, provisioning files, a scrape config and alert rules."""
@@ -63,6 +62,7 @@ def export(as_json: bool, **options: Any) -> None:
 def push(as_json: bool, **options: Any) -> None:
     """Install the dashboards in Grafana. Doing it again replaces them."""
     result = setfleet.push_dashboards(**options)
+    left = [f"left as provisioned: {name}" for name in result["provisioned"]]
     print_result(
-        result, as_json, "\n".join([*result["dashboards"], f"{result['annotations']} new annotations"])
+        result, as_json, "\n".join([*result["dashboards"], *left, f"{result['annotations']} new annotations"])
     )

@@ -25,6 +25,7 @@ def list_(run: str, as_json: bool) -> None:
             for key, mark in (("latest", "latest (pinned)"), ("stable", "stable"))
             if found[key] == one["version"]
         ]
+        marks += ["withdrawn"] * one["withdrawn"]
         saved = f"{datetime.fromtimestamp(one['time']):%Y-%m-%d %H:%M:%S}"
         lines.append(f"{one['version']:8}{one['updates']:9}  {saved}  {', '.join(marks)}".rstrip())
     print_result(

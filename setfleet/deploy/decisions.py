@@ -25,9 +25,13 @@ class Standing:
     unconfirmed_stops: dict[int, str] = field(default_factory=dict)  # by robot: who stopped it
     pinned: int | None = None  # the version that `latest` is held at
     stable: list[int] = field(default_factory=list)  # the promoted versions that stand, newest last
+    withdrawn: list[range] = field(default_factory=list)  # versions that had learned what a rewind undid
     gate_is_shut: bool = False  # whether it rejected the last version that it saw
     retractions: dict[int, Retraction] = field(default_factory=dict)  # by id
     rewinds: dict[int, int] = field(default_factory=dict)  # by id: the log's steps before the retracted ones
+
+    def is_withdrawn(self, version: int) -> bool:
+        return any(version in versions for versions in self.withdrawn)
 
     def apply(self, entry: Entry) -> None:
         """Other kinds of entry, such as claims and labels, are only a record."""
@@ -44,7 +48,9 @@ class Standing:
                 self.unconfirmed_stops.pop(entry["robot"], None)
             case "lift stop":
                 self.fleet_stopped_by = None
-            case "promote":
+            case "withdraw":
+                self.withdrawn.append(range(entry["first"], entry["last"] + 1))
+            case "promote" if self.stable[-1:] != [entry["version"]]:
                 self.stable.append(entry["version"])
             case "rollback" if entry["channel"] == "stable":
                 self.stable = [

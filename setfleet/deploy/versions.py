@@ -37,7 +37,8 @@ class Versions:
     def newest_kept(self) -> Bundle | None:
         for path in reversed(self._kept()):
             with suppress(FormatError):
-                return Bundle.read(path)
+                if not self._decisions.standing.is_withdrawn(int(path.stem)):
+                    return Bundle.read(path)
         return None
 
     def describe(self) -> dict[int, dict[str, Any]]:
@@ -50,6 +51,7 @@ class Versions:
                     "updates": stored["updates"],
                     "time": path.stat().st_mtime,
                     "file": str(path),
+                    "withdrawn": self._decisions.standing.is_withdrawn(stored["version"]),
                 }
         return dict(sorted(found.items()))
 
@@ -58,14 +60,15 @@ class Versions:
         version = self._secured(version if version is not None else self.latest())
         return int(self._decisions.record("promote", by, version=version)["version"])
 
-    def rollback(self, by: str, version: int | None = None, channel: str = "latest") -> int:
-        """By default, to the version before the one that the channel points at."""
+    def rollback(self, by: str, version: int | None, channel: str, in_use: int | None) -> int:
+        """By default, to the version before the one that the channel points at, or before `in_use`."""
         if channel not in CHANNELS:
             raise InputError(unknown_name("channel", channel, CHANNELS))
         if version is None:
-            stable = self._decisions.standing.stable
+            standing = self._decisions.standing
+            present = standing.pinned or in_use or self.latest()
             earlier = (
-                stable[:-1] if channel == "stable" else [v for v in self.describe() if v < self.latest()]
+                standing.stable[:-1] if channel == "stable" else [v for v in self._sound() if v < present]
             )
             if not earlier:
                 raise InputError(f"{channel} has no earlier version to go back to")
@@ -81,9 +84,12 @@ class Versions:
 
     def latest(self) -> int:
         """The pinned version, or else the newest."""
-        if not (described := self.describe()):
-            raise InputError("the run has no weights yet")
-        return self._decisions.standing.pinned or max(described)
+        if not (version := self._decisions.standing.pinned or max(self._sound(), default=0)):
+            raise InputError("the run has no weights to choose from yet")
+        return version
+
+    def _sound(self) -> list[int]:
+        return [version for version, described in self.describe().items() if not described["withdrawn"]]
 
     def load(self, version: int) -> Bundle:
         """Any that `describe` lists."""

@@ -28,19 +28,30 @@ class Broadcast:
         self.pinned: Any = None  # the same for the version that robots were rolled back to, if they were
         self.published_at = time.monotonic()
         self._published: list[tuple[int, float]] = []
+        self._retired = 0
         self._layout = layout
         self._counter = counter
         self._version = self._reserved = max(at_least, read_json(counter, default=0))
 
     def stamp(self, bundle: Bundle) -> Bundle:
         """Gives weights their version: that of the published ones if they are the same, else a new one."""
-        if self.bundle and (self.bundle.updates, self.bundle.checksum) == (bundle.updates, bundle.checksum):
+        in_use = self.bundle and self.bundle.version > self._retired
+        if (
+            self.bundle
+            and in_use
+            and (self.bundle.updates, self.bundle.checksum) == (bundle.updates, bundle.checksum)
+        ):
             return self.bundle
         if self._version == self._reserved:
             write_json(self._counter, self._reserved + _VERSIONS_PER_WRITE)
             self._reserved += _VERSIONS_PER_WRITE
         self._version += 1
         return replace(bundle, version=self._version)
+
+    def retire(self) -> int:
+        """Returns the newest version so far. Whatever is stamped next gets a later one."""
+        self._retired = self._version
+        return self._version
 
     def publish(self, stamped: Bundle) -> None:
         self.bundle, self.shared = stamped, self._layout.share(stamped)

@@ -57,7 +57,7 @@ class Coordinator:
         self._summariser = Summariser(
             run, self._learning, self._fleet, self._evaluation, self._saving, self._real
         )
-        self._watching = Watching(run, self._fleet, self._real)
+        self._watching = Watching(run, self._fleet, self._real, self._seconds())
         self._nothing_done = (resumed.learner.position.updates, run.log.length) if resumed else None
 
     def run(self) -> Summary:

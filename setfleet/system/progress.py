@@ -2,6 +2,7 @@
 
 import csv
 from contextlib import suppress
+from itertools import takewhile
 from typing import Any
 
 from setfleet.system.run_folder import RunFolder, Summary
@@ -23,16 +24,19 @@ _SECONDS, _MOST_POINTS = 1.0, 120
 
 
 class Progress:
-    def __init__(self, folder: RunFolder, tensorboard: bool) -> None:
+    def __init__(self, folder: RunFolder, tensorboard: bool, seconds: float) -> None:
+        """`seconds` is how long the run had taken at the checkpoint that it starts from."""
         self.history: list[dict[str, Any]] = []  # since the start, ever more sparsely, for live charts
         self._path, self._rows, self._stride, self._due = folder.progress, 0, 1, 0.0
         self._events = None
         if tensorboard:
-            from tensorboardX import SummaryWriter
+            from setfleet.deploy.monitoring.events import EventFile
 
-            self._events = SummaryWriter(str(folder.tensorboard), flush_secs=5)
-        with suppress(OSError), self._path.open("r+b") as file:
-            file.truncate(file.read().rfind(b"\n") + 1)  # a row that a crash has cut short
+            self._events = EventFile(folder.tensorboard)
+        with suppress(OSError, ValueError), self._path.open("r+b") as file:
+            header, *rows = file.readlines()  # without one that a crash has cut short, or has undone
+            kept = takewhile(lambda row: row.endswith(b"\n") and float(row.split(b",")[0]) <= seconds, rows)
+            file.truncate(len(header) + sum(map(len, kept)) if header.endswith(b"\n") else 0)
 
     def note(self, summary: Summary, last: bool = False) -> None:
         if summary["seconds"] < self._due and not last:
@@ -44,8 +48,10 @@ class Progress:
         ):  # only a record; the log is the truth
             writer = csv.writer(file, lineterminator="\n")
             writer.writerows([*([] if file.tell() else [COLUMNS]), [summary[column] for column in COLUMNS]])
-        for column in (column for column in COLUMNS if self._events and summary[column] is not None):
-            self._events.add_scalar(column, summary[column], summary["env_steps"])  # type: ignore[union-attr]
+            if self._events:
+                self._events.write(
+                    summary["env_steps"], {c: summary[c] for c in COLUMNS if summary[c] is not None}
+                )
         if self._rows % self._stride == 0:
             self.history = [*self.history, {key: summary[key] and round(summary[key], 3) for key in _CHARTED}]
         if len(self.history) > _MOST_POINTS:
@@ -53,5 +59,6 @@ class Progress:
         self._rows += 1
 
     def close(self) -> None:
-        if self._events:
-            self._events.close()
+        with suppress(OSError):
+            if self._events:
+                self._events.close()

@@ -51,7 +51,9 @@ class RealFleet:
 
     def dispatch(self, wants_steps: bool) -> None:
         run, supervisor, now = self._run, self._run.supervisor, time.monotonic()
-        if now >= self._next_probes and self._learning.replay.windows and supervisor.can_queue(REPLAY):
+        if not self._learning.replay.windows:  # as after a retraction, when the gate waits for new probes
+            self._next_probes, self._probes = 0.0, None
+        elif now >= self._next_probes and supervisor.can_queue(REPLAY):
             self._next_probes = now + _PROBE_SECONDS
             supervisor.submit(REPLAY, "examples", _PROBES, self._learning.position.updates, then=self._probed)
         if now < self._next_exchange or not supervisor.is_idle(GATEWAY):

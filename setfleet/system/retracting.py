@@ -74,7 +74,11 @@ def retract(
             )
             steps, taught = steps + len(hidden), taught + int((hidden["mode"] == Mode.TAKEOVER.value).sum())
             newest = max(newest, float(hidden["time"].max()))  # a robot's clock may be ahead
-    if not steps:
+    people = {entry["by"] for entry in decisions.entries if entry["what"] == "claim"}
+    is_real = operator in people or (
+        operator is None and bool(decisions.standing.robots.keys() & set(robots or ()))
+    )
+    if not steps and not is_real:  # a real robot's steps may still be in its spool
         unknown = operator is not None and operator not in teachers and teachers - {""}
         raise InputError(
             unknown_name("operator", operator or "", unknown) if unknown else "no logged step matches"

@@ -13,6 +13,11 @@ from setfleet.system.context import RunContext
 _NOTICEABLE = 0.01  # of an action's half range
 
 
+def _asks_for_help(need: str | None) -> bool:
+    """A robot that somebody has stopped is as they want it."""
+    return need is not None and not need.startswith("stopped by")
+
+
 class RobotWatch:
     def __init__(self, run: RunContext) -> None:
         self._run, self._started = run, time.monotonic()
@@ -68,7 +73,7 @@ class RobotWatch:
                 reported_at - robot["silent_seconds"],
                 robot.get("mode", "hold"),
                 self._run.broadcast.time_of(robot.get("version", 0)),
-                reported_at - robot["waiting_seconds"] if robot["needs"] else None,
+                reported_at - robot["waiting_seconds"] if _asks_for_help(robot["needs"]) else None,
             )
             for name, robot in robots.items()
         ]

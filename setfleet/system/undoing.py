@@ -26,6 +26,8 @@ class Undoing:
             checkpoint = self._store.newest_before(rewinds)
             updates = checkpoint.learner.position.updates if checkpoint else 0
             run.journal.note(f"the learner goes back to update {updates}, before the retracted steps")
+            first = checkpoint.learner.bundle.version + 1 if updates and checkpoint else 1
+            self._withdraw(first, run.broadcast.retire())
         return checkpoint.learner if checkpoint else None
 
     def follow(self) -> bool:
@@ -45,6 +47,12 @@ class Undoing:
         if rewinds := self.rewound < max(standing.rewinds, default=0):
             run.supervisor.renew(LEARNER)
         return rewinds
+
+    def _withdraw(self, first: int, last: int) -> None:
+        def record() -> None:
+            self._run.decisions.record("withdraw", "learner", first=first, last=last)
+
+        self._run.journal.attempt("the decisions", record)
 
     def _follow_pin(self, version: int | None) -> None:
         if version != self._pinned:

@@ -3,7 +3,7 @@
 import getpass
 from typing import Any
 
-from setfleet.core.files import PathLike
+from setfleet.core.files import PathLike, read_json
 from setfleet.deploy.decisions import Decisions
 from setfleet.deploy.versions import Versions
 from setfleet.policy.bundle import Bundle
@@ -22,7 +22,6 @@ def open_versions(run: PathLike) -> tuple[Versions, Decisions]:
             (path, lambda path: Checkpoint.read(path).learner.bundle)
             for path in (*store.milestones(), *store.paths())
         ]
-    if not (decisions.standing.gate_is_shut or (decisions.standing.robots and folder.is_running())):
         others.append((folder.policy, Bundle.read))
     return Versions(folder.weights, decisions, others), decisions
 
@@ -47,7 +46,11 @@ def rollback(
     run: PathLike, version: int | None = None, channel: str = "latest", by: str | None = None
 ) -> int:
     """Moves a channel back, by default by one kept version, and returns that. `latest` stays there."""
-    return open_versions(run)[0].rollback(by or getpass.getuser(), version, channel)
+    versions, summary = open_versions(run)[0], read_json(RunFolder(run).summary, default={})
+    in_use = (
+        summary["gateway"]["weights"]["latest"] if summary.get("gateway") else summary.get("weight_version")
+    )
+    return versions.rollback(by or getpass.getuser(), version, channel, in_use)
 
 
 def unpin(run: PathLike, by: str | None = None) -> None:

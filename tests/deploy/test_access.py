@@ -62,6 +62,11 @@ def test_the_token_from_the_environment_opens_every_role(tmp_path, monkeypatch):
     assert "environment" not in (tmp_path / "keys").read_text()
 
 
+def test_a_roles_token_in_the_environment_stays_that_roles(tmp_path, monkeypatch):
+    monkeypatch.setenv("SETFLEET_TOKEN", token := Keys.of(tmp_path / "keys").token("robot"))
+    assert Keys.of(tmp_path / "keys").roles(token) == {"robot"}
+
+
 def test_pages_from_elsewhere_are_refused_even_with_a_token(tmp_path):
     with shift_in(tmp_path, origins=["https://proxy.example"]) as shift:
         origins = (

@@ -103,6 +103,7 @@ def test_stable_changes_between_episodes_but_is_rolled_back_at_once(shift):
     first = setfleet.promote(shift.run.path, publish(shift, 50, keep=True))
     eventually(lambda: shift.robot()["version"] == first)
     publish(shift, 5, keep=True)
+    setfleet.promote(shift.run.path)  # twice is as once
     second, ticks = setfleet.promote(shift.run.path), shift.robot()["ticks"]
     eventually(lambda: shift.robot()["ticks"] > ticks + 10)
     assert shift.robot()["version"] == first

@@ -1,5 +1,6 @@
 """The safety rules, tick by tick."""
 
+import threading
 from dataclasses import replace
 
 import numpy as np
@@ -263,3 +264,57 @@ def test_a_full_spool_means_hold(bench):
     bench.tick()
     eventually(lambda: bench.spool.problem)
     assert (bench.tick(), bench.controller.holding) == ("HOLD", "the spool is full")
+
+
+def test_a_hold_that_fails_is_tried_again_and_only_then_confirms_the_stop(bench):
+    hold, bench.arm.hold = bench.arm.hold, lambda: 1 / 0
+    bench.tell("stop", by="day shift")
+    bench.tick()
+    assert not bench.controller.status()["stopped"]
+    bench.arm.hold, bench.arm.holds = hold, []
+    bench.tick(3)
+    assert (bench.controller.status()["stopped"], len(bench.arm.holds)) == (True, 1)
+
+
+def test_nothing_expired_runs_after_the_driver_has_blocked(bench):
+    observe = bench.arm.observe
+    bench.arm.observe = lambda: setattr(bench, "now", bench.now + 5) or observe()
+    assert (bench.tick(), len(bench.arm.commands)) == ("HOLD", 1)
+
+
+def test_asking_for_a_person_cuts_a_reset_short_and_only_resume_starts_another(bench):
+    cut = threading.Event()
+    bench.tell("order", order="success")
+    bench.arm.reset, bench.arm.hold = lambda: cut.wait(5), cut.set
+    bench.tick(2)
+    assert (bench.controller.holding, cut.is_set()) == ("resetting", False)
+    bench.tell("order", order="needs_reset")
+    eventually(lambda: bench.tick() and not bench.controller.arming.resetting, seconds=2)
+    del bench.arm.reset
+    bench.tell("order", order="failure")
+    bench.tick(3)
+    assert (bench.arm.resets, "needs a person" in bench.controller.holding) == (1, True)
+    bench.tell("order", order="resume")
+    eventually(lambda: bench.tick() and bench.arm.resets == 2)
+
+
+def test_a_lease_ends_with_its_connection_so_that_the_robot_can_be_resumed(bench):
+    bench.claim()
+    bench.tick(15)
+    bench.tell("connected")
+    bench.tell("order", order="resume")
+    bench.tick()
+    bench.answer()
+    assert bench.tick() == "AUTONOMOUS"
+
+
+def test_no_window_joins_the_steps_on_both_sides_of_a_gap(bench):
+    bench.claim()
+    teach(bench, 2)
+    bench.arm.frozen_at = bench.now - 1
+    for _ in range(50):
+        bench.steer()
+        bench.tick()
+    bench.arm.frozen_at = None
+    teach(bench, 1)
+    assert list(bench.steps()["mode"][1:]) == [Mode.TAKEOVER] * 2 + [Mode.HOLD] * 9 + [Mode.TAKEOVER]

@@ -110,3 +110,10 @@ def test_preflight_names_the_axes_that_gave_nothing(spacemouse):
     assert list(try_inputs(mouse, seconds=0.3)) == [
         "the SpaceMouse gave nothing on: left button, pitch, roll, yaw"
     ]
+
+
+def test_a_move_starts_from_where_the_hand_is_after_the_question(tmp_path, monkeypatch):
+    monkeypatch.setattr("setfleet.deploy.robot.preflight._MOVE_SECONDS", 0.02)
+    arm = quick_arm()
+    setfleet.check_robot(arm, confirm=lambda question: not arm.pose.__setitem__(0, 0.6), spool=tmp_path)
+    assert abs(arm.commands[0][0] - 0.6) <= 0.03

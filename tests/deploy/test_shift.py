@@ -5,6 +5,7 @@ import subprocess
 import sys
 import threading
 import time
+from contextlib import closing
 from importlib import import_module
 from pathlib import Path
 from types import SimpleNamespace
@@ -15,10 +16,12 @@ import pytest
 import setfleet
 from setfleet.core.codec import encode_segment
 from setfleet.core.errors import InputError
-from setfleet.core.frames import intact_frames
+from setfleet.core.frames import frame, intact_frames
 from setfleet.core.records import Mode
+from setfleet.deploy.robot.memory import Memory
 from setfleet.deploy.robot.steering import Input
-from tests.deploy.rig import InstantArm, shift_in
+from tests.deploy.rig import SPEC, InstantArm, shift_in
+from tests.fakes import cut, make_steps
 from tests.processes import eventually
 
 OUTAGE_SECONDS = float(os.environ.get("SETFLEET_OUTAGE_SECONDS", 2))
@@ -228,3 +231,14 @@ def test_a_real_robot_has_no_default_limits_and_starts_disarmed(shift):
     with shift.running(InstantArm(), arm_at_start=False) as arm:
         time.sleep(0.3)
         assert (shift.robot()["holding"], arm.commands, arm.resets) == ("not armed", [], 0)
+
+
+def test_a_long_backlog_arrives_whole_while_the_robot_works(shift):
+    with closing(Memory(shift.spool, "arm")) as memory:
+        (folder := memory.folder / shift.keys.run).mkdir()
+        backlog = cut(make_steps([1] * 6000, spec=SPEC), 2, robot=memory.number)
+        (folder / "0.frames").write_bytes(b"".join(frame(encode_segment(segment)) for segment in backlog))
+        memory.note_episode(0)
+    arm = shift.start()
+    eventually(lambda: shift.log.ledger.totals.episodes and arm.commands, seconds=30)
+    assert written(shift)[: len(backlog)] == list(map(encode_segment, backlog))

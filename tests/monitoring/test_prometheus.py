@@ -1,7 +1,6 @@
 """Against Prometheus itself."""
 
 import json
-import os
 import socket
 import subprocess
 import urllib.error
@@ -44,15 +43,17 @@ def query(port, expression):
     return [(series["metric"], float(series["value"][1])) for series in answer["data"]["result"]]
 
 
-def test_every_panel_has_data_counters_equal_the_log_and_a_killed_robot_is_down(tmp_path, require_programs):
+def test_every_panel_has_data_counters_equal_the_log_and_a_killed_robot_is_down(
+    tmp_path, require_programs, monkeypatch
+):
     require_programs("prometheus", "promtool")
     run, out, metrics, port = tmp_path / "run", tmp_path / "monitoring", free_port(), free_port()
-    (token_file := tmp_path / "token").write_text(TOKEN)
-    setfleet.export_dashboards(out, [f"127.0.0.1:{metrics}"], token_file=token_file)
+    monkeypatch.setenv("SETFLEET_TOKEN", TOKEN)
+    setfleet.export_dashboards(out, [f"127.0.0.1:{metrics}"])
+    assert TOKEN not in (out / "prometheus.yml").read_text()
     subprocess.run(["promtool", "check", "config", out / "prometheus.yml"], check=True)
     (out / "prometheus.yml").write_text((out / "prometheus.yml").read_text().replace(": 5s", ": 500ms"))
     prometheus = ["prometheus", f"--config.file={out}/prometheus.yml", f"--storage.tsdb.path={tmp_path}/data"]
-    env = {**os.environ, "SETFLEET_TOKEN": TOKEN}
     flags = [
         "--port",
         0,
@@ -70,7 +71,7 @@ def test_every_panel_has_data_counters_equal_the_log_and_a_killed_robot_is_down(
         subprocess.Popen(
             [*prometheus, f"--web.listen-address=127.0.0.1:{port}"], stderr=subprocess.DEVNULL
         ) as server,
-        background("train", "pusht", "--out", run, *flags, env=env),
+        background("train", "pusht", "--out", run, *flags),
     ):
         try:
             url = summary_when(run, lambda summary: summary["gateway"])["gateway"]["url"]
@@ -84,7 +85,7 @@ def test_every_panel_has_data_counters_equal_the_log_and_a_killed_robot_is_down(
                 "--teacher",
                 "scripted",
             ]
-            with background("robot", "pusht", *arm, env=env):
+            with background("robot", "pusht", *arm):
                 summary_when(
                     run, lambda summary: summary["success"] is not None and len(summary["logged"]) == 2
                 )
@@ -143,12 +144,19 @@ def test_every_panel_has_data_counters_equal_the_log_and_a_killed_robot_is_down(
 
 SICK = {  # series as promtool writes them: start+step x count, a minute apart
     "RobotSilent": {'setfleet_robot_up{robot="left"}': ("1x60", "1x49 0x10")},
+    "RunSilent": {
+        'up{job="setfleet"}': ("0x60", "1x49 0x10"),
+        "setfleet_steps_total": ("1x9 stale", "1x49 stale"),
+    },
     "LearnerStalled": {
         "setfleet_backlog_updates": ("9x60", "9x60"),
         "setfleet_updates_total": ("0+50x60", "0+50x49 2450x10"),
     },
     "VersionRejected": {"setfleet_rejected_versions_total": ("3x60", "3x57 4x2")},
-    "HelpOverdue": {'setfleet_robot_help_wait_seconds{robot="left"}': ("30x60", "0x55 0+60x4")},
+    "HelpOverdue": {
+        'setfleet_robot_help_wait_seconds{robot="left"}': ("30x60", "0x55 0+60x4"),
+        'setfleet_robot_up{robot="left"}': ("1x60", "1x60"),
+    },
     "TakeoversRising": {
         "setfleet_steps_total": ("0+600x60", "0+600x60"),
         "setfleet_teacher_steps_total": ("0+300x60", "0+60x49 3300+360x10"),
@@ -164,6 +172,7 @@ def test_every_alert_fires_when_it_should_and_only_then(tmp_path, require_progra
     for rule in rules:
         series = SICK[rule["alert"].removeprefix("Setfleet")]
         labels = rule["labels"] | ({"robot": "left"} if "left" in str(series) else {})
+        labels |= {"job": "setfleet"} if "job" in str(series) else {}
         fired = {
             "exp_labels": labels,
             "exp_annotations": {

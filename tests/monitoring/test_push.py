@@ -18,6 +18,8 @@ class StandIn(BaseHTTPRequestHandler):
         url, state = urlsplit(self.path), self.server.state
         body = json.loads(self.rfile.read(int(self.headers.get("Content-Length", 0))) or "null")
         time.sleep(self.server.delay)
+        if "login" in url.path:
+            return 200, "<html>Sign in</html>"
         if self.headers["Authorization"] != "Bearer right":
             return 401, {"message": "invalid API key"}
         match self.command, *url.path.removeprefix("/grafana/api/").split("/"):
@@ -31,7 +33,14 @@ class StandIn(BaseHTTPRequestHandler):
                 )
             case "PUT", "datasources", "uid", uid:
                 return 200, state["datasources"].update({uid: body}) or body
+            case "GET", "dashboards", "uid", uid if uid in state["dashboards"]:
+                return 200, {
+                    "dashboard": state["dashboards"][uid],
+                    "meta": {"provisioned": self.server.provisioned},
+                }
             case "POST", "dashboards", "db":
+                if self.server.provisioned:
+                    return 400, {"message": "Cannot save provisioned dashboard"}
                 if body["folderUid"] not in state["folders"] or body["dashboard"].get("id"):
                     return 400, {"message": "bad request"}
                 if body["dashboard"]["uid"] in state["dashboards"] and not body.get("overwrite"):
@@ -74,6 +83,7 @@ def grafana(monkeypatch):
             "dashboards": {"setfleet-fleet": {"title": "edited"}},
             "annotations": [],
         }
+        server.provisioned = False
         server.delay, server.url = 0, f"http://127.0.0.1:{server.server_port}/grafana"
         threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
         yield server
@@ -111,12 +121,19 @@ def test_pushing_twice_leaves_one_of_everything(grafana, tmp_path):
     setfleet.push_dashboards(grafana.url, prometheus_url="http://moved:9090")
     assert [source["url"] for source in grafana.state["datasources"].values()] == ["http://moved:9090"]
 
+    grafana.provisioned = grafana.state["datasources"]["setfleet-prometheus"]["readOnly"] = True
+    grafana.state["annotations"].clear()
+    result = setfleet.push_dashboards(grafana.url, prometheus_url="http://other:9090", run=tmp_path)
+    assert (len(result["provisioned"]), result["annotations"]) == (4, 2)
+
 
 def test_a_wrong_token_a_time_out_and_a_closed_port_are_named(grafana):
     with pytest.raises(setfleet.InputError, match=r"refused the token \(401\)"):
         setfleet.push_dashboards(grafana.url, "wrong")
     with pytest.raises(setfleet.InputError, match="unencrypted"):
         setfleet.push_dashboards("http://grafana.invalid")
+    with pytest.raises(setfleet.RunError, match="login page"):
+        setfleet.push_dashboards(f"{grafana.url}/login")
     grafana.delay = 0.6
     with pytest.raises(setfleet.RunError, match=r"did not answer within 0\.2 s"):
         setfleet.push_dashboards(grafana.url, timeout=0.2)

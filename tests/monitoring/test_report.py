@@ -15,6 +15,8 @@ from setfleet.deploy.decisions import Decisions
 from setfleet.deploy.monitoring.charts import line_chart, timeline
 from setfleet.settings import PolicySettings
 from setfleet.system.digest import digest
+from setfleet.system.progress import COLUMNS, Progress
+from setfleet.system.run_folder import RunFolder
 from tests.fakes import QUICK
 from tests.system.test_real_robots import MARKUP, QUIET_BROWSER
 
@@ -103,4 +105,17 @@ def test_the_compose_file_publishes_two_ports_on_loopback_and_has_no_default_sec
         for k, v in service.get("environment", {}).items()
         if k.endswith(("TOKEN", "PASSWORD"))
     ]
-    assert [":?" in secret for secret in secrets] == [True, True]
+    assert [":?" in secret for secret in secrets] == [True] * 3
+
+
+def test_progress_outlasts_a_full_disk_and_drops_what_a_crash_undid(tmp_path):
+    folder = RunFolder(tmp_path)
+    folder.progress.write_text("seconds,loss\n1,0\n5,0\n9,0\n10")
+    progress = Progress(folder, tensorboard=True, seconds=5)
+    assert folder.progress.read_text() == "seconds,loss\n1,0\n5,0\n"
+    folder.tensorboard.mkdir()
+    progress._events._path.symlink_to("/dev/full")
+    for seconds in range(0, 3000, 30):
+        progress.note(dict.fromkeys(COLUMNS, seconds))
+    progress.close()
+    assert len(folder.progress.read_text().splitlines()) == 103

@@ -23,6 +23,11 @@ QUIET_BROWSER = [
     "--disable-sync",
     "--disable-quic",
 ]
+GAMEPAD = """() => {
+    const buttons = Array.from({ length: 17 }, (_, index) => ({ pressed: index === 4, value: 0 }));
+    window.pad = { connected: true, mapping: "standard", axes: [-0.5, 0, 0, 0], buttons };
+    navigator.getGamepads = () => [pad];
+}"""
 MARKUP = '<img src=x onerror="alert(1)">'
 
 
@@ -88,6 +93,13 @@ def test_a_newcomer_teaches_pusht_in_a_browser_and_the_robot_learns_in_the_same_
         page.keyboard.press("Backspace")
         summary_when(
             run, lambda summary: summary["retracted_steps"] == len(keyed) or page.wait_for_timeout(10)
+        )
+        page.evaluate(GAMEPAD)
+        eventually(lambda: page.wait_for_timeout(10) or len(taught_steps(run)[1]) > len(dragged) + len(keyed))
+        page.evaluate("pad.buttons[4].pressed = false")
+        padded = taught_steps(run)[1][len(dragged) + len(keyed)]
+        np.testing.assert_allclose(
+            padded["taught"] - padded["observation"]["pusher_position"], [-7.5, 0], atol=0.01
         )
         page.keyboard.press("1")
         eventually(lambda: any(segment.outcome is Outcome.SUCCESS for segment in setfleet.read_log(run)))
@@ -155,6 +167,9 @@ def test_a_shift_of_real_robots_through_a_gateway_crash_a_rollback_and_a_rewind(
             summary_when(
                 run, lambda summary: summary["retracted_steps"] > 20 and summary["weight_updates"] == 0
             )
+            clean = setfleet.status(run)["weight_version"]
+            setfleet.unpin(run)
+            summary_when(run, lambda summary: robot(summary)["version"] == clean)
             assert command("stop", run).returncode == 0
         summary = json.loads(process.communicate(timeout=30)[0])
     assert (summary["robots"], summary["updates"], summary["success"]) == (1, 0, None)

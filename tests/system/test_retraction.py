@@ -64,9 +64,10 @@ def test_a_rewind_returns_once_to_the_last_checkpoint_that_never_saw_the_steps(t
     train(run, max_updates=55)
     assert train(run, max_updates=1)["updates"] == 55
 
-    setfleet.retract(run, robot=0, episode=0, rewind=True)
+    second = setfleet.retract(run, robot=0, episode=0, rewind=True)
     assert train(run, max_updates=0)["updates"] == 0
-    assert Checkpoint.read(max((run / "checkpoints").glob("*.safetensors"))).rewound == 2
+    assert Checkpoint.read(max((run / "checkpoints").glob("*.safetensors"))).rewound == second["id"]
+    assert {one["updates"] for one in setfleet.list_weights(run)["versions"] if not one["withdrawn"]} == {0}
 
 
 def test_simulated_robots_follow_a_rollback(tmp_path):

@@ -12,6 +12,7 @@ const robots = new Map(), redraw = new Set();
 let link, board, selected = null, view = null, connected = false, viewing = true, claiming = null, frame = 0;
 
 const nameOf = (number) => robots.get(number)?.name ?? "a robot that has left";
+const byName = () => [...robots.values()].sort((a, b) => a.name.localeCompare(b.name, undefined, { numeric: true }));
 const isMine = () => selected !== null && (board?.claimed === selected || claiming === selected);
 const send = (type, fields = {}) => !viewing && link?.send({ type, ...fields });
 const order = (type) => selected !== null && send(type, { robot: selected });
@@ -77,7 +78,7 @@ const heard = {
     if (changes.notices.length || board.claimed === claiming) claiming = null;
     if (changes.history?.length) showCharts(changes.history);
     changes.notices.forEach(panels.notify);
-    if (!robots.has(selected)) select(board.robots.find((number) => robots.has(number)) ?? null);
+    if (!robots.has(selected)) select(byName()[0]?.number ?? null);
     render();
   },
   picture(number, camera, picture) {
@@ -105,7 +106,7 @@ function render() {
 }
 
 function showTiles() {
-  const sorted = [...robots.values()].sort((a, b) => a.name.localeCompare(b.name, undefined, { numeric: true }));
+  const sorted = byName();
   panels.showList($("tiles"), sorted, (robot) => robot.number,
     (robot) => element("button", { className: "tile", title: robot.name, onclick: () => select(robot.number) },
       element("canvas"), element("b", {}, robot.name), element("small")),

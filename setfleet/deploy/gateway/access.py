@@ -35,7 +35,9 @@ class Keys:
             made = {"run": secrets.token_hex(8), "secret": secrets.token_hex(32)}
             write_atomically(path, json.dumps(made).encode(), private=True)
         stored = read_json(path, default=None)
-        return cls(stored["run"], os.environ.get(TOKEN_VARIABLE, "").strip() or stored["secret"])
+        own, given = cls(stored["run"], stored["secret"]), os.environ.get(TOKEN_VARIABLE, "").strip()
+        # A role's token that was exported for a client must not become the key to every role.
+        return cls(own.run, given) if given and not own.roles(given) else own
 
     def token(self, role: str) -> str:
         return hmac.digest(self.secret.encode(), f"{self.run} {role}".encode(), "sha256").hex()[:32]

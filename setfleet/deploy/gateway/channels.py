@@ -67,8 +67,8 @@ class Channels:
         self._probed: tuple[Rows, Array] | None = None  # the accepted version's plans on those windows
         self._kept, self._next_keep, self._problem = 0, 0.0, ""
         self._wake, self._closed = threading.Event(), False
-        if bundle := versions.newest_kept():  # so that the first version after a restart is judged too
-            self._latest, self._accepted, self._kept = self._load(bundle), bundle, bundle.version
+        self._retractions = set(decisions.standing.retractions)
+        self._start_from_kept()
         self._load_chosen()
         self._thread = threading.Thread(target=self._work, daemon=True)
         self._thread.start()
@@ -99,10 +99,14 @@ class Channels:
             found.used_at = time.monotonic()
         return found
 
+    @property
+    def accepted_version(self) -> int | None:
+        return self._accepted.version if self._accepted else None
+
     def describe(self) -> dict[str, object]:
         standing = self._decisions.standing
         return {
-            "latest": standing.pinned or (self._accepted.version if self._accepted else None),
+            "latest": standing.pinned or self.accepted_version,
             "pinned": standing.pinned is not None,
             "stable": standing.stable[-1] if standing.stable else None,
             "rejected": self.rejected,
@@ -123,7 +127,7 @@ class Channels:
         while not self._closed:
             self._wake.wait(_LOOK_SECONDS)
             self._wake.clear()
-            for step in (self._decisions.refresh, self._load_chosen, self._judge, self._keep_if_due):
+            for step in (self._follow_retractions, self._load_chosen, self._judge, self._keep_if_due):
                 try:
                     step()
                 except Exception as error:  # the robots keep the weights that they have
@@ -131,6 +135,22 @@ class Channels:
                         logging.getLogger("setfleet").debug(problem, exc_info=True)
                         self._notify(problem)
                     self._problem = problem
+
+    def _start_from_kept(self) -> None:
+        """So that the first version after a restart or a rewind is judged too."""
+        bundle = self._versions.newest_kept()
+        self._latest, self._accepted, self._probed = self._load(bundle) if bundle else None, bundle, None
+        self._kept = bundle.version if bundle else 0
+
+    def _follow_retractions(self) -> None:
+        """Neither retracted corrections nor the weights that learned them may judge new versions."""
+        self._decisions.refresh()
+        standing = self._decisions.standing
+        if self._retractions != (retractions := set(standing.retractions)):
+            self._retractions, self.probes = retractions, None
+        if self._accepted and standing.is_withdrawn(self._accepted.version):
+            self._latest = None
+            self._start_from_kept()
 
     def _keep_if_due(self) -> None:
         if time.monotonic() >= self._next_keep:
@@ -164,6 +184,8 @@ class Channels:
         ):
             return
         self._judged = bundle.version
+        if self._decisions.standing.is_withdrawn(bundle.version):
+            return
         try:
             self._spare = spare = self._spare or self._load(bundle)
             with spare.lock:

@@ -31,7 +31,7 @@ from setfleet.deploy.gateway.station import Lease, Station
 T = TypeVar("T")
 MAX_RATE, MAX_BYTES = 200, 4096
 _SHOW_SECONDS = 0.04
-_CORRECTIONS_SHOWN = 12
+_CORRECTIONS_SHOWN, _MOST_PENDING = 12, 4
 _STEPS_SECONDS = 0.4  # for the end of a takeover to arrive
 
 
@@ -62,6 +62,7 @@ class _Console:
         self._hub, self._floor, self._connection = hub, hub.floor, connection
         self._name, self._may_operate = name, may_operate
         self._claim: tuple[Station, Lease] | None = None
+        self._deciding = asyncio.Lock()
         self._notices: list[str] = []
         self._shown: dict[object, object] = {}
         self._tasks: set[asyncio.Task[None]] = set()
@@ -120,11 +121,17 @@ class _Console:
                 if message.type == "resume" and station.lease and station is self._claimed:
                     station.lease.device_drives = False
                 floor.order(name, station, message.type, self._claim[1] if self._claim else None)
-            case ToFleet() | Restore() if not self._tasks:  # these wait for the disk, which input must not
+            case ToFleet() | Restore():  # these wait for the disk, which input must not
+                if len(self._tasks) >= _MOST_PENDING:
+                    raise InputError("too many orders at once; that one was not carried out")
                 self._tasks.add(task := asyncio.create_task(self._decide(message)))
                 task.add_done_callback(self._tasks.discard)
 
     async def _decide(self, message: ToFleet | Restore) -> None:
+        async with self._deciding:
+            await self._carry_out(message)
+
+    async def _carry_out(self, message: ToFleet | Restore) -> None:
         hub, name = self._hub, self._name
         try:
             if not isinstance(weights := hub.weights, Channels):
@@ -141,7 +148,9 @@ class _Console:
             elif message.type == "unpin":
                 await self._on_disk(lambda: hub.versions.unpin(name))
             elif message.type == "rollback":
-                await self._on_disk(lambda: hub.versions.rollback(name))
+                await self._on_disk(
+                    lambda: hub.versions.rollback(name, None, "latest", weights.accepted_version)
+                )
             else:
                 await self._on_disk(weights.keep_accepted)
                 await self._on_disk(lambda: hub.versions.promote(name))

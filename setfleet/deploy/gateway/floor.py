@@ -98,10 +98,9 @@ class Floor:
             raise InputError(
                 "lift the fleet stop first" if self.fleet_stopped_by else "its stop is not confirmed yet"
             )
-        station.send({"type": "order", "order": what})
-        self.record(
-            what, by, robot=station.number, episode=station.status.episode if station.status else None
-        )
+        episode = station.status.episode if station.status else None
+        station.send({"type": "order", "order": what, "episode": episode})
+        self.record(what, by, robot=station.number, episode=episode)
 
     def claim(self, operator: str, station: Station) -> Lease:
         if station.lease:
@@ -116,7 +115,7 @@ class Floor:
     def release(self, station: Station, cleanly: bool) -> None:
         """Only after a clean release does the policy drive on."""
         if lease := station.lease:
-            station.lease = None
+            station.lease, station.moved_at = None, time.monotonic()
             station.send({"type": "release", "lease": lease.id, "cleanly": cleanly})
             self.record("release" if cleanly else "lose", lease.operator, robot=station.number)
 

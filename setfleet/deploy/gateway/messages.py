@@ -78,7 +78,7 @@ class Ask(Strict):
 
 class Steps(Strict):
     type: Literal["steps"]
-    segments: list[bytes]
+    segments: Annotated[list[bytes], Field(max_length=256)]
 
 
 class Picture(Strict):

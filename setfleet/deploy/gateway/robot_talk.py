@@ -24,7 +24,7 @@ from setfleet.deploy.gateway.station import SILENT_SECONDS, Station
 from setfleet.policy.joining import Join
 
 MAX_RATE = 1000
-_MAX_UNLOGGED_BYTES = 2**26
+_MAX_UNLOGGED, _MAX_UNLOGGED_BYTES = 10_000, 2**26  # segments
 _HELLO_SECONDS = 10
 _FEW_ROBOTS, _BEAT = 4, 0.4  # the beat is in ticks
 
@@ -97,6 +97,12 @@ class _Conversation:
             case Status():
                 self._hub.floor.hear(self._station, message)
             case Steps():
+                waiting = self._station.outbox.pending()
+                if (
+                    len(waiting) > _MAX_UNLOGGED
+                    or sum(one.steps.nbytes for one in waiting) > _MAX_UNLOGGED_BYTES
+                ):
+                    raise FormatError("too many steps were sent without waiting for an acknowledgement")
                 for payload in message.segments:
                     self._take(decode_segment(payload, self._dtype))
             case Ask():
@@ -124,10 +130,6 @@ class _Conversation:
             raise FormatError("steps must be the robot's own, and go to a gateway that records")
         _require_sound(segment, self._hub.spec)
         if segment.start >= max(station.received, logged.get(station.number, START)):
-            if sum(waiting.steps.nbytes + 256 for waiting in station.outbox.pending()) > _MAX_UNLOGGED_BYTES:
-                raise FormatError(
-                    f"over {_MAX_UNLOGGED_BYTES} bytes of steps without waiting for an acknowledgement"
-                )
             station.outbox.put(segment)
             station.received = segment.end
             self._hub.floor.corrections.note(segment)

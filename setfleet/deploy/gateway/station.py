@@ -33,7 +33,7 @@ class Station:
     status: Status | None = None
     sender: Callable[[Message], None] | None = None  # while it is connected
     heard_at: float = field(default_factory=time.monotonic)
-    moved_at: float = field(default_factory=time.monotonic)
+    moved_at: float = field(default_factory=time.monotonic)  # or was last attended to
     lease: Lease | None = None
     outbox: Outbox = field(default_factory=Outbox)  # received, and not yet in the log
     received: Cursor = START

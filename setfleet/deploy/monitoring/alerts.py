@@ -15,6 +15,13 @@ _RULES = {  # name: condition, for how long, severity, summary
         "critical",
         "Robot {{ $labels.robot }} cannot be reached.",
     ),
+    "RunSilent": (
+        '(up{job="setfleet"} == 0 and on (instance) last_over_time(setfleet_steps_total[15m]))'
+        " or setfleet_summary_age_seconds > 120",
+        "30s",
+        "critical",
+        "The run has ended, died or hung.",
+    ),
     "LearnerStalled": (
         "setfleet_backlog_updates > 0 and increase(setfleet_updates_total[1m]) == 0",
         "1m",
@@ -28,7 +35,7 @@ _RULES = {  # name: condition, for how long, severity, summary
         "The gate has kept new weights from the robots.",
     ),
     "HelpOverdue": (
-        "setfleet_robot_help_wait_seconds > 120",
+        "setfleet_robot_help_wait_seconds > 120 and setfleet_robot_up == 1",
         "0s",
         "warning",
         "Robot {{ $labels.robot }} has waited over two minutes for a person.",

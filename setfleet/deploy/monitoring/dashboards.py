@@ -1,6 +1,8 @@
 """Builds the Grafana dashboards, and the files that set up Grafana and Prometheus for them."""
 
 import json
+import os
+import re
 from collections.abc import Sequence
 from pathlib import Path
 from string import ascii_uppercase
@@ -10,12 +12,20 @@ import yaml
 from grafana_foundation_sdk.builders import common, dashboard, prometheus, stat, timeseries
 from grafana_foundation_sdk.cog.encoder import JSONEncoder
 from grafana_foundation_sdk.models.common import LegendDisplayMode, LegendPlacement
-from grafana_foundation_sdk.models.dashboard import DashboardCursorSync, DataSourceRef, VariableRefresh
+from grafana_foundation_sdk.models.dashboard import (
+    DashboardCursorSync,
+    DataSourceRef,
+    Threshold,
+    ThresholdsMode,
+    VariableRefresh,
+)
 
 from setfleet.core.errors import InputError
 from setfleet.core.files import PathLike
 from setfleet.deploy.monitoring.alerts import alert_rules
 from setfleet.deploy.monitoring.panels import DASHBOARDS, Panel
+from setfleet.deploy.monitoring.vitals import scrape_token
+from setfleet.deploy.wire import TOKEN_VARIABLE
 
 TAG = "setfleet"
 SOURCE_UID = "setfleet-prometheus"
@@ -28,13 +38,22 @@ _MARKED = {"promote": "green", "rollback": "red"}
 def _panel(panel: Panel) -> Any:
     built: Any
     if panel.is_figure:
+        steps = (
+            [Threshold(None, "green"), Threshold(1, "red")] if panel.is_trouble else [Threshold(None, "text")]
+        )
         built = stat.Panel().span(6).height(4).reduce_options(common.ReduceDataOptions().calcs(["last"]))
+        built.no_value("no data").thresholds(
+            dashboard.ThresholdsConfig().mode(ThresholdsMode.ABSOLUTE).steps(steps)
+        )
     else:
         legend = common.VizLegendOptions().show_legend(True).display_mode(LegendDisplayMode.LIST)
         built = timeseries.Panel().span(12).height(8).min(0).legend(legend.placement(LegendPlacement.BOTTOM))
     for letter, (legend_text, query) in zip(ascii_uppercase, panel.queries.items(), strict=False):
         expression = query.replace("$R", 'instance="$run"').replace("$T", "$__rate_interval")
-        built.with_target(prometheus.Dataquery().expr(expression).legend_format(legend_text).ref_id(letter))
+        target = prometheus.Dataquery().expr(expression).legend_format(legend_text).ref_id(letter)
+        built.with_target(
+            target.instant() if panel.is_figure else target
+        )  # else a dead run's last value stays
     return built.title(panel.title).unit(panel.unit).datasource(_SOURCE)
 
 
@@ -64,6 +83,8 @@ def build(name: str) -> dict[str, Any]:
 
 
 def data_source(prometheus_url: str) -> dict[str, Any]:
+    if not re.match(r"https?://[^\s/]", prometheus_url):
+        raise InputError(f"Prometheus's address is http://HOST:PORT, not {prometheus_url!r}")
     return {
         "name": "setfleet Prometheus",
         "uid": SOURCE_UID,
@@ -78,18 +99,25 @@ def export_dashboards(
     out: PathLike,
     targets: Sequence[str] = ("127.0.0.1:9464",),
     prometheus_url: str = PROMETHEUS_URL,
-    token_file: PathLike | None = None,
 ) -> list[str]:
     """Writes the files into `out`, and returns their paths. `targets` are the runs' HOST:PORT."""
     folder = Path(out).expanduser().resolve()
-    for target in (
-        target for target in targets if "/" in target or not target.rpartition(":")[2].isdecimal()
-    ):
-        raise InputError(f"a target is HOST:PORT, not {target!r}")
+    for target in targets:
+        if (
+            not re.fullmatch(r"([\w.-]+|\[[0-9a-fA-F:]+\]):\d{1,5}", target)
+            or int(target.rpartition(":")[2]) > 65535
+        ):
+            raise InputError(f"a target is HOST:PORT, not {target!r}")
     job: dict[str, Any] = {"job_name": "setfleet", "static_configs": [{"targets": list(targets)}]}
-    if token_file:
-        job["authorization"] = {"credentials_file": str(Path(token_file).expanduser().absolute())}
-    provider = {"name": TAG, "folder": TAG, "type": "file", "options": {"path": str(folder / "dashboards")}}
+    if secret := os.environ.get(TOKEN_VARIABLE, "").strip():
+        job["authorization"] = {"credentials": scrape_token(secret)}
+    provider = {
+        "name": TAG,
+        "folder": TAG,
+        "folderUid": TAG,
+        "type": "file",
+        "options": {"path": str(folder / "dashboards")},
+    }
     timing = {"scrape_interval": "5s", "evaluation_interval": "5s"}
     documents = {
         "prometheus.yml": {"global": timing, "rule_files": ["alerts.yml"], "scrape_configs": [job]},

@@ -6,7 +6,7 @@ import json
 import os
 from collections.abc import Callable, Sequence
 from datetime import datetime
-from typing import Any
+from typing import Any, TypeVar
 from urllib.parse import urlsplit
 
 from setfleet.core.errors import InputError, RunError
@@ -15,7 +15,9 @@ from setfleet.deploy.monitoring.dashboards import PROMETHEUS_URL, SOURCE_UID, TA
 from setfleet.deploy.monitoring.panels import DASHBOARDS
 from setfleet.deploy.robot.address import is_loopback
 
+T = TypeVar("T")
 TOKEN_VARIABLE = "GRAFANA_TOKEN"
+_NOT_GRAFANA = "that address does not answer as Grafana's API does; it may redirect, or be a login page"
 
 
 def push(
@@ -50,26 +52,37 @@ def push(
     except ImportError as error:
         raise InputError("pushing needs grafana-client: pip install '.[grafana]' in a clone") from error
 
-    def exists(get: Callable[[], object]) -> bool:
+    def find(get: Callable[[str], object], uid: str) -> dict[str, Any] | None:
         try:
-            return get() is not None
+            return _answer(get(uid), dict)
         except GrafanaClientError as error:
             if error.status_code != 404:
                 raise
-            return False
+            return None
 
     # Without the slash, the client would run a sub-path into "api".
     base = f"{parts.scheme}://{parts.netloc}{parts.path.rstrip('/')}/"
-    api = GrafanaApi.from_url(base, token, seconds)
+    api, provisioned = GrafanaApi.from_url(base, token, seconds), []
     try:
-        if not exists(lambda: api.datasource.get_datasource_by_uid(SOURCE_UID)):
+        if not (source := find(api.datasource.get_datasource_by_uid, SOURCE_UID)):
             api.datasource.create_datasource(data_source(prometheus_url or PROMETHEUS_URL))
+        elif source.get("readOnly"):
+            provisioned.append("the data source")
         elif prometheus_url:
             api.datasource.update_datasource_by_uid(SOURCE_UID, data_source(prometheus_url))
-        if not exists(lambda: api.folder.get_folder(TAG)):
+        if not find(api.folder.get_folder, TAG):
             api.folder.create_folder(TAG, uid=TAG)
         for name in DASHBOARDS:
-            api.dashboard.update_dashboard({"dashboard": build(name), "folderUid": TAG, "overwrite": True})
+            if (
+                (find(api.dashboard.get_dashboard, f"setfleet-{name}") or {})
+                .get("meta", {})
+                .get("provisioned")
+            ):
+                provisioned.append(f"the {name} dashboard")
+            else:
+                upload = {"dashboard": build(name), "folderUid": TAG, "overwrite": True}
+                if _answer(api.dashboard.update_dashboard(upload), dict).get("status") != "success":
+                    raise RunError(_NOT_GRAFANA)
         added = sum(_annotate(api, entry) for entry in decisions if entry["what"] in ("promote", "rollback"))
     except GrafanaTimeoutError as error:
         raise RunError(
@@ -83,13 +96,23 @@ def push(
         raise RunError(f"Grafana at {base}: {str(error.message)[:200]}") from error
     except OSError as error:  # which its HTTP library's errors are
         raise RunError(f"cannot reach Grafana at {base}: {type(error).__name__}") from error
-    return {"dashboards": [f"{base}d/setfleet-{name}" for name in DASHBOARDS], "annotations": added}
+    return {
+        "dashboards": [f"{base}d/setfleet-{name}" for name in DASHBOARDS],
+        "provisioned": provisioned,
+        "annotations": added,
+    }
+
+
+def _answer(given: object, kind: type[T]) -> T:
+    if not isinstance(given, kind):
+        raise RunError(_NOT_GRAFANA)
+    return given
 
 
 def _annotate(api: Any, entry: Entry) -> bool:
     """Whether it was new. A tag made from the decision finds it again."""
     mark = f"decision-{hashlib.sha256(json.dumps(entry, sort_keys=True).encode()).hexdigest()[:12]}"
-    if api.annotations.find_annotations(tags=[mark]):
+    if _answer(api.annotations.find_annotations(tags=[mark]), list):
         return False
     channel = entry.get("channel", "stable")
     text = html.escape(

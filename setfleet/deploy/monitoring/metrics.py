@@ -17,7 +17,7 @@ from prometheus_client.exposition import ThreadingWSGIServer
 from prometheus_client.utils import floatToGoString
 
 from setfleet.core.errors import InputError
-from setfleet.deploy.monitoring.vitals import EFFECT_BUCKETS, RobotVitals, Vitals
+from setfleet.deploy.monitoring.vitals import EFFECT_BUCKETS, RobotVitals, Vitals, scrape_token
 from setfleet.deploy.robot.address import is_loopback
 from setfleet.deploy.wire import TOKEN_VARIABLE
 
@@ -125,6 +125,7 @@ def _of_pipeline(vitals: Vitals) -> Iterator[Metric]:
     )
     yield _family("decisions_total", "That people made.", decisions, "what")
     yield _family("disk_free_bytes", "On the run folder's disk.", summary["disk_free_bytes"])
+    yield _family("summary_age_seconds", "Of all these figures.", time.monotonic() - vitals.taken_at)
     yield _family("log_bytes", "The size of the episode log.", summary["log_bytes"])
     yield HistogramMetricFamily(
         "setfleet_correction_to_effect_seconds",
@@ -178,7 +179,8 @@ class Endpoint:
 
     def _answer(self, environ: dict[str, Any], start_response: Any) -> Iterable[bytes]:
         given = environ.get("HTTP_AUTHORIZATION", "").encode("latin-1")
-        if self._token and not hmac.compare_digest(given, f"Bearer {self._token}".encode()):
+        known = (f"Bearer {token}".encode() for token in (self._token, scrape_token(self._token)))
+        if self._token and not any(hmac.compare_digest(given, one) for one in known):
             start_response("401 Unauthorized", [("WWW-Authenticate", "Bearer")])
             return [b"wrong or missing token\n"]
         answer: Iterable[bytes] = self._app(environ, start_response)

@@ -8,6 +8,7 @@ class Panel(NamedTuple):
     unit: str  # as Grafana names it
     queries: dict[str, str]  # by legend
     is_figure: bool = False  # one large number, not a chart
+    is_trouble: bool = False  # whether that number should be zero
 
 
 def _rate(counter: str) -> str:
@@ -21,12 +22,15 @@ _SUCCESSES = 'sum(increase(setfleet_episodes_total{$R,outcome="success"}[5m]))'
 DASHBOARDS = {
     "fleet": [
         Panel("Robots up", "none", {"up": "sum(setfleet_robot_up{$R})"}, is_figure=True),
-        Panel("Robots down", "none", {"down": "sum(1 - setfleet_robot_up{$R})"}, is_figure=True),
+        Panel(
+            "Robots down", "none", {"down": "sum(1 - setfleet_robot_up{$R})"}, is_figure=True, is_trouble=True
+        ),
         Panel(
             "Waiting for a person",
             "none",
             {"waiting": "setfleet_unanswered_help_requests{$R}"},
             is_figure=True,
+            is_trouble=True,
         ),
         Panel("Longest wait", "s", {"wait": "max(setfleet_robot_help_wait_seconds{$R})"}, is_figure=True),
         Panel("Robots by mode", "none", {"{{mode}}": "sum by (mode) (setfleet_robot_mode{$R})"}),
@@ -59,6 +63,7 @@ DASHBOARDS = {
             "none",
             {"waiting": "setfleet_unanswered_help_requests{$R}"},
             is_figure=True,
+            is_trouble=True,
         ),
         Panel(
             "Unassisted success, with its 95% interval",
@@ -79,10 +84,20 @@ DASHBOARDS = {
         Panel("Policy samples inside their sets", "percentunit", {"inside": "setfleet_inside_set_ratio{$R}"}),
     ],
     "pipeline": [
-        Panel("Components down", "none", {"down": "sum(1 - setfleet_component_up{$R})"}, is_figure=True),
+        Panel(
+            "Components down",
+            "none",
+            {"down": "sum(1 - setfleet_component_up{$R})"},
+            is_figure=True,
+            is_trouble=True,
+        ),
         Panel("Updates owed", "none", {"owed": "setfleet_backlog_updates{$R}"}, is_figure=True),
         Panel(
-            "Rejected versions", "none", {"rejected": "setfleet_rejected_versions_total{$R}"}, is_figure=True
+            "Rejected versions",
+            "none",
+            {"rejected": "setfleet_rejected_versions_total{$R}"},
+            is_figure=True,
+            is_trouble=True,
         ),
         Panel("Free disk", "bytes", {"free": "setfleet_disk_free_bytes{$R}"}, is_figure=True),
         Panel("The learner's time", "percentunit", {"{{use}}": _rate("learner_seconds")}),

@@ -1,5 +1,7 @@
 """A run at one moment, as its metrics show it."""
 
+import hmac
+import time
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -46,3 +48,9 @@ class Vitals:
     effect_counts: list[int]  # in each of EFFECT_BUCKETS
     effect_seconds: float  # their sum
     decisions: dict[str, int] = field(default_factory=dict)  # by kind
+    taken_at: float = field(default_factory=time.monotonic)
+
+
+def scrape_token(secret: str) -> str:
+    """It reads the metrics and opens nothing else, so Prometheus need not be given the secret."""
+    return hmac.digest(secret.encode(), b"metrics", "sha256").hex()[:32]

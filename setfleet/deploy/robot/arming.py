@@ -4,6 +4,7 @@ import logging
 from concurrent.futures import Future
 from threading import Thread
 
+from setfleet.core.errors import describe
 from setfleet.deploy.robot.driver import Driver
 from setfleet.deploy.robot.memory import Memory
 
@@ -18,6 +19,7 @@ class Arming:
         self.armed = False
         self.wanted = arm_at_start and not self.latched  # it arms once the pose has been checked
         self.refusal: str | None = None
+        self.owes_a_hold = False  # the driver has failed to, so the robot may still be moving
         self._driver, self._memory = driver, memory
         self._reset: Future[None] | None = None
         self._reset_cut_short = False
@@ -31,9 +33,22 @@ class Arming:
     def resetting(self) -> bool:
         return self._reset is not None and not self._reset.done()
 
+    def hold(self) -> None:
+        """Never raises. It also cuts a reset short, which is then made again."""
+        self._reset_cut_short = True
+        try:
+            self._driver.hold()
+            self.owes_a_hold = False
+        except Exception as error:
+            self.owes_a_hold = True
+            self._latch(f"fault: the driver failed to hold: {describe(error)}"[:300])
+
     def stop(self, reason: str) -> None:
-        self.armed = self.wanted = False
-        self._reset_cut_short, self.refusal = True, None
+        self.hold()
+        self._latch(reason)
+
+    def _latch(self, reason: str) -> None:
+        self.armed, self.wanted, self.refusal = False, False, None
         if not self.latched:
             self.latched = reason
             logger.warning(reason)
@@ -44,6 +59,7 @@ class Arming:
 
     def try_to_arm(self, problem: str | None) -> None:
         """A refused order is not kept, or the robot would start by itself once the problem is gone."""
+        problem = "the driver does not hold" if self.owes_a_hold else problem
         self.wanted, self.refusal = False, problem and f"cannot arm: {problem}"
         if problem:
             logger.warning(self.refusal)

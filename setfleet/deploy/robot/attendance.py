@@ -31,11 +31,11 @@ class Attendance:
         """Of the gateway's messages about leases. Only the current lease counts."""
         seat, lease = self.remote, message["lease"]
         if message["type"] == "lease":
-            self._leave(cleanly=False)
+            self.leave(cleanly=False)
             self.remote = Seat(str(message["operator"]), lease, now)
             self.remote.let_go()
         elif seat and seat.lease == lease and message["type"] == "release":
-            self._leave(cleanly=bool(message["cleanly"]))
+            self.leave(cleanly=bool(message["cleanly"]))
         elif seat and seat.lease == lease:
             self.check(now)  # so that input which was held up cannot cover the silence before it
             seat.hear(Input(**message["input"]), message["sequence"], now)
@@ -52,7 +52,7 @@ class Attendance:
         for seat in self.seats:
             seat.let_go()
 
-    def _leave(self, cleanly: bool) -> None:
+    def leave(self, cleanly: bool) -> None:
         if self.remote and not cleanly:
             self.paused = self.paused or LOST
         self.remote = None

@@ -25,7 +25,7 @@ from setfleet.deploy.wire import PROTOCOL, Message
 
 logger = logging.getLogger("setfleet")
 _FLUSH_SECONDS, _HEARTBEAT_SECONDS = 3.0, 0.4
-_MAX_PICTURE = 640  # pixels each way
+_MAX_PICTURE, _MAX_CAMERAS = 640, 16  # pixels each way
 
 
 class Client:
@@ -100,6 +100,7 @@ class Client:
         self._inbox.append(message)
         if message["type"] == "stop" and self.controller.arming.armed:
             self._watchdog.expect(0)
+            self._urgent.set()
         engages = message["type"] == "input" and message["input"]["engaged"]
         if engages and self.controller.holding != "resetting" and self._may_hurry(message):
             self._urgent.set()
@@ -164,11 +165,14 @@ class Client:
         pictures = controller.cameras()
         try:
             view = getattr(self._setup.driver, "view", lambda: None)()
-            pictures = pictures if view is None else [np.asarray(view, np.uint8)[..., :3], *pictures]
+            if view is not None:
+                if (view := np.asarray(view)).dtype != np.uint8 or view.shape[2:] != (3,) or not view.size:
+                    raise ValueError(f"it is {view.dtype} {view.shape}, not uint8 (height, width, 3)")
+                pictures = [view, *pictures]
         except Exception as error:  # the robot does not depend on it
             logger.warning(f"the driver gives no view: {describe(error)}")
             self._picture_seconds = math.inf
-        for camera, pixels in enumerate(pictures):
+        for camera, pixels in enumerate(pictures[:_MAX_CAMERAS]):
             stride = math.ceil(max(pixels.shape) / _MAX_PICTURE)
             self._link.send(
                 {"type": "picture", "camera": camera, "pixels": pixels[::stride, ::stride].copy()}

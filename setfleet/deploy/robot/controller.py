@@ -26,6 +26,7 @@ from setfleet.deploy.robot.memory import Memory
 from setfleet.deploy.robot.recorder import Recorder
 from setfleet.deploy.robot.sensing import take_reading
 from setfleet.deploy.robot.spool import Spool
+from setfleet.deploy.robot.watchdog import PATIENCE_SECONDS
 from setfleet.deploy.wire import Message
 
 # The policy drives; it only predicts; there is none; and the same, with steps that no policy is to copy.
@@ -101,7 +102,8 @@ class Controller:
             case "stop", _:
                 self._halt(f"stopped by {message['by']}")
             case "connected", _:
-                self._chunks.void()  # an answer may have been lost
+                self._chunks.void()  # an answer may have been lost, and so may the end of a lease
+                self.attendance.leave(cleanly=False)
             case "order", "arm":
                 self.arming.wanted = not self.arming.armed
             case "order", "resume":
@@ -110,17 +112,13 @@ class Controller:
                 self.activity, self._takeover.plan = activity, None
                 self._chunks.void()
             case "order", label if label in _LABELS:
-                self.end_episode(_LABELS[label])
-                self.attendance.paused = NEEDS_RESET if label == "needs_reset" else None
+                self._label(label, message.get("episode"))
 
     def tick(self) -> None:
         """Whatever raises is a fault, and is latched like a stop."""
-        now = time.monotonic()
-        seconds, self._last_tick = now - self._last_tick, now
         self._sent, self._loops = None, self._loops + 1
         try:
-            self.attendance.check(now)
-            self.mode, self.holding = self._step(now, seconds)
+            self.mode, self.holding = self._step()
         except Exception as error:
             if not self.arming.latched:
                 logging.getLogger("setfleet").exception("fault")
@@ -135,12 +133,12 @@ class Controller:
             self._takeover.plan = None
             self._chunks.void()
             if self.arming.armed:
-                self._hold_whatever_happens()
+                self.arming.hold()
 
     def park(self) -> None:
         """Leaves the robot holding, also in the middle of a reset."""
-        if self.arming.armed:
-            self._hold_whatever_happens()
+        if self.arming.armed or self.arming.owes_a_hold:
+            self.arming.hold()
         self.end_episode(Outcome.ABORTED)
 
     def cameras(self) -> list[Array]:
@@ -154,7 +152,7 @@ class Controller:
             "mode": self.mode.name.lower(),
             "holding": self.holding,
             "armed": self.arming.armed,
-            "stopped": bool(self.arming.latched),
+            "stopped": bool(self.arming.latched) and not self.arming.owes_a_hold,
             "paused": bool(self.attendance.paused),
             "activity": self.activity,
             "episode": self._episode,
@@ -184,27 +182,35 @@ class Controller:
         }
 
     def _halt(self, reason: str) -> None:
-        if self.arming.armed:
-            self._hold_whatever_happens()
         self.arming.stop(reason)
         self.attendance.let_go()
 
-    def _hold_whatever_happens(self) -> None:
-        try:
-            self._driver.hold()
-        except Exception as error:
-            self.arming.stop(f"fault: the driver failed to hold: {describe(error)}"[:300])
+    def _label(self, label: str, episode: int | None) -> None:
+        """A label that comes late ends no other episode, and no label ends a wait for a person."""
+        if label == "needs_reset":
+            self.attendance.paused = NEEDS_RESET
+        if self._recorder and episode in (None, self._episode):
+            self.end_episode(_LABELS[label])
+            self.attendance.paused = NEEDS_RESET if label == "needs_reset" else None
 
-    def _step(self, now: float, seconds: float) -> tuple[Mode, str | None]:
+    def _step(self) -> tuple[Mode, str | None]:
         arming = self.arming
-        if arming.resetting:
-            return Mode.HOLD, "resetting" if arming.armed else arming.reason
-        self._takeover.skip(round(seconds / self._period) - 1)  # the actions of missed ticks have expired
-        reading = self._driver.observe()
+        if arming.owes_a_hold:
+            arming.hold()
+        reading = None if arming.resetting else self._driver.observe()
+        now = time.monotonic()  # only now, since the driver may have taken long
+        seconds, self._last_tick = now - self._last_tick, now
+        self.attendance.check(now)
+        if not reading:
+            if reason := self.attendance.reason_to_wait if arming.armed else arming.reason:
+                arming.hold()
+            return Mode.HOLD, reason or "resetting"
+        self._miss(round(seconds / self._period) - 1)
         if problem := take_reading(reading, self._history, self._setup.limits):
             self._history = History(self._setup.spec, self._terms.history)  # no history spans the gap
         else:
-            self._measured = self.guard.measure(self._history.rows[-1])
+            self._seen = self._history.rows[-1:].copy()[0]
+            self._measured = self.guard.measure(self._seen)
         if arming.wanted:
             arming.try_to_arm(problem or self.guard.stray_hand(self._measured, steps=0))
         if self._recorder and reading.success is not None:
@@ -218,14 +224,22 @@ class Controller:
             raise RunError(stray)
         return self._drive(self._recorder, now, min(seconds, self._period))
 
+    def _miss(self, ticks: int) -> None:
+        """Their actions have expired. One missed tick is only jitter."""
+        self._takeover.skip(ticks)
+        for _ in range(min(ticks, self._terms.chunk_steps) if ticks > 1 else 0):
+            self._record_gap()
+
+    def _record_gap(self) -> None:
+        """As a hold at the last good observation, so that no window joins what comes before and after."""
+        if self._recorder and self._measured:
+            self._recorder.add(self._seen, Mode.HOLD, None, self.guard.hold(self._measured), self._version)
+
     def _stand_still(self, reason: str) -> str:
-        """Nobody may drive, and nothing is recorded."""
+        """Nobody may drive."""
         if self.arming.armed:
             self._driver.hold()
-        if self._measured:
-            self.guard.hold(self._measured)
-        if self._recorder:
-            self._recorder.flush()
+        self._record_gap()
         self._takeover.advance(teacher_engaged=False, held=True)
         self._takeover.plan = None
         self._chunks.void()
@@ -272,11 +286,14 @@ class Controller:
         self.waited += driving and not ran_out and mode is Mode.HOLD
         action = proposed if mode is Mode.AUTONOMOUS else wish
         allowed = None if action is None else self.guard.limit(action, self._measured, seconds)
-        if allowed is None or self.stop_is_on_its_way():
+        overran = time.monotonic() - now > self._period + PATIENCE_SECONDS
+        if allowed is None or overran or self.stop_is_on_its_way():
             self._driver.hold()
             recorder.add(observation, Mode.HOLD, proposed, self.guard.hold(self._measured), version)
             return Mode.HOLD, waiting or self._chunks.refusal or (NO_PLAN if ran_out else "planning")
         sent = np.array(self._driver.command(allowed), np.float32)
+        if self.stop_is_on_its_way():  # the watchdog's hold may have come just before the command
+            self._driver.hold()
         if sent.shape != allowed.shape or not np.isfinite(sent).all():
             raise RunError("the driver's command must return the action that it sent")
         if mode is Mode.TAKEOVER and self.activity == "play":

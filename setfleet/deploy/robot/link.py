@@ -21,8 +21,8 @@ from setfleet.deploy.wire import Message
 
 logger = logging.getLogger("setfleet")
 _RETRY_SECONDS = 0.5
-_MESSAGE_BYTES = 2**18  # of steps, so that a backlog never holds up a request for long
-_UNACKNOWLEDGED_BYTES = 2**25
+_MESSAGE_BYTES, _MESSAGE_SEGMENTS = 2**18, 64  # so that a backlog holds up no request and no other robot
+_UNACKNOWLEDGED, _UNACKNOWLEDGED_BYTES = 24, 2**25  # messages of steps
 
 
 class Link:
@@ -131,7 +131,6 @@ class Link:
             if segments := self._next_steps():
                 await connection.send(wire.encode({"type": "steps", "segments": segments}))
                 self._due.set()
-                await asyncio.sleep(0.005)  # within the gateway's rate, however long the backlog
 
     def _next_steps(self) -> list[bytes]:
         spool = self._spool
@@ -140,9 +139,10 @@ class Link:
         spool.acknowledge(self._logged)
         while self._in_flight and self._in_flight[0][0] <= self._logged:
             self._in_flight.popleft()
-        if sum(size for _, size in self._in_flight) >= _UNACKNOWLEDGED_BYTES:
+        sizes = [size for _, size in self._in_flight]
+        if len(sizes) >= _UNACKNOWLEDGED or sum(sizes) >= _UNACKNOWLEDGED_BYTES:
             return []
-        segments, self._sent = spool.read(self._sent, _MESSAGE_BYTES)
+        segments, self._sent = spool.read(self._sent, _MESSAGE_BYTES, _MESSAGE_SEGMENTS)
         if segments:
             self._in_flight.append((self._sent, sum(map(len, segments))))
         return segments

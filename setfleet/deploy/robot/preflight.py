@@ -52,9 +52,14 @@ class Preflight:
                     if axis < size
                     else f"{limits.rotation} about {AXES[axis - size]}"
                 )
-                if not confirm(f"move {what} by {wanted[axis]:+.3g} and back?"):
+                grip = "" if limits.gripper is None else f", with the gripper at {limits.gripper:g}"
+                if not confirm(f"move {what} by {wanted[axis]:+.3g} and back{grip}?"):
                     yield f"{what} was not tried"
                     continue
+                if problem := self._sense() or self._guard.stray_hand(self._measured(), steps=0):
+                    yield problem  # the answer may have taken long
+                    return
+                start = self._measured()
                 pose = start[number]
                 goal = Pose(
                     pose.position + wanted[:size], from_vector(wanted[size:]) @ pose.rotation, pose.gripper

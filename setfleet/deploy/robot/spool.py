@@ -4,6 +4,7 @@ import os
 import threading
 from collections import deque
 from collections.abc import Callable
+from itertools import islice
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -67,11 +68,11 @@ class Spool:
             self._waiting.append(segment)
             self._changed.notify()
 
-    def read(self, after: Cursor, max_bytes: int) -> tuple[list[bytes], Cursor]:
+    def read(self, after: Cursor, max_bytes: int, most: int | None = None) -> tuple[list[bytes], Cursor]:
         """The next encoded segments, and where they end."""
         payloads: list[bytes] = []
         with self._changed:
-            for entry in (entry for entry in self._entries if entry.end > after):
+            for entry in islice((entry for entry in self._entries if entry.end > after), most):
                 if payloads and (max_bytes := max_bytes - entry.size) < 0:
                     break
                 with entry.path.open("rb") as file:
