@@ -16,7 +16,7 @@ demo: $(READY)
 	$(BIN)/setfleet train can
 
 test: $(READY)
-	$(BIN)/pytest --numprocesses $(JOBS) --dist loadfile
+	$(BIN)/pytest --numprocesses $(JOBS) --dist worksteal
 
 lint: $(READY)
 	$(BIN)/ruff check .

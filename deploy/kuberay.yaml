@@ -1,4 +1,4 @@
-# Needs the KubeRay operator 1.5.1 or later, an image built with MORE='ray[default]', and a claim named
+# Needs the KubeRay operator 1.6 or later, an image built with MORE='ray[default]', and a claim named
 # setfleet-runs. Metrics are on the head pod's loopback: reach them with kubectl port-forward.
 apiVersion: ray.io/v1
 kind: RayJob

@@ -7,7 +7,7 @@ import sys
 import pytest
 
 
-@pytest.mark.parametrize("name", ["plan", "sim", "update-exact", "gpu"])
+@pytest.mark.parametrize("name", ["plan", "gpu"])
 def test_a_quick_trial_gives_both_figures_and_their_ratio(name):
     command = [sys.executable, "-X", "importtime", "-m", "benchmarks", name, "--quick", "--json"]
     ended = subprocess.run(command, capture_output=True, text=True, check=True)

@@ -46,7 +46,7 @@ def export(as_json: bool, **options: Any) -> None:
     print_result({"files": paths}, as_json, "\n".join(paths))
 
 
-@dashboards.command(epilog="Example: GRAFANA_TOKEN=... setfleet dashboards push --url http://127.0.0.1:3000")
+@dashboards.command(epilog="Example: setfleet dashboards push --url http://127.0.0.1:3000")
 @click.option("--url", required=True, help="Grafana's. The token is read from GRAFANA_TOKEN.")
 @click.option("--prometheus-url", help="As Grafana reaches it. At first: http://127.0.0.1:9090.")
 @click.option("--run", metavar="RUN", help="Also add its promotions and rollbacks as annotations.")

@@ -26,7 +26,7 @@ def serve(run: str, **options: Any) -> None:
         setfleet.serve(run, **options)
 
 
-@click.command(epilog="Example: SETFLEET_TOKEN=$(setfleet tokens runs/first robot) setfleet robot ...")
+@click.command(epilog="Example: setfleet tokens runs/first robot")
 @click.argument("run")
 @click.argument("role", type=click.Choice(["robot", "operator", "viewer"]), required=False)
 @json_option

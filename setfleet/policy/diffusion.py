@@ -1,6 +1,6 @@
 """The diffusion policy: a denoiser over chunks of normalised actions, and its DDIM sampler."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -73,6 +73,7 @@ class DiffusionPolicy(nn.Module):
         self.feature_size = settings.history * spec.state.size + seen
         shared = (self.feature_size, settings.widths, settings.diffusion_steps)
         self.denoiser: Denoiser
+        self.traced_denoiser: Callable[..., Tensor] | None = None  # a planner may put one in
         if settings.network == "mlp":
             self.denoiser = ResidualMLP(self.chunk_shape, *shared)
         else:
@@ -180,7 +181,8 @@ class DiffusionPolicy(nn.Module):
 
     def _offsets(self, centred: Tensor, context: Sequence[Tensor], axes: Tensor) -> Tensor:
         """Anchors and contexts stay in fp32, so low precision blurs only the offsets."""
-        offsets: Tensor = self.denoiser.forward(centred @ axes if axes.numel() else centred, *context)
+        denoiser = self.traced_denoiser or self.denoiser.forward
+        offsets: Tensor = denoiser(centred @ axes if axes.numel() else centred, *context)
         return (offsets @ axes.mT if axes.numel() else offsets).float()
 
     def _read_schedule(self, *unused: object) -> None:

@@ -105,4 +105,9 @@ class Planner:
         samplers = [_Sampler(self._policy, guided) for guided in (False, True)]
         if self.hardware.is_gpu:
             return list(map(Graphed, samplers))
-        return [*samplers] if self.hardware.bf16 or self.compiler.compiled else list(map(Traced, samplers))
+        if self.hardware.bf16 or self.hardware.compile:
+            return [*samplers]
+        if self.settings.is_large:  # tracing its whole loop would take seconds
+            self._policy.traced_denoiser = Traced(self._policy.denoiser)
+            return [*samplers]
+        return list(map(Traced, samplers))

@@ -10,6 +10,7 @@ from setfleet.core.errors import FormatError, NewerFormatError
 from setfleet.core.frames import frame
 from setfleet.core.records import Cursor, Outcome
 from setfleet.replay import log as log_module
+from setfleet.replay.ledger import Totals
 from setfleet.replay.log import EpisodeLog, LogReader, empty_log
 from setfleet.tasks.arms.can import CAN
 from tests.fakes import SPEC, cut, make_steps
@@ -60,7 +61,7 @@ def test_repeats_are_stored_and_counted_once_even_after_reopening(path):
     log.append(SEGMENTS)
     log.close()
     assert path.read_bytes() == WHOLE
-    assert vars(log.ledger.totals) == {"steps": 12, "teacher_steps": 8, "episodes": 4, "aborted_episodes": 0}
+    assert log.ledger.totals == Totals(steps=12, teacher_steps=8, episodes=4)
 
 
 def test_damage_at_any_byte_costs_at_most_the_rest_of_one_episode(path):

@@ -17,7 +17,7 @@ _RULES = {  # name: condition, for how long, severity, summary
     ),
     "RunSilent": (
         '(up{job="setfleet"} == 0 and on (instance) last_over_time(setfleet_steps_total[15m]))'
-        " or setfleet_summary_age_seconds > 120",
+        " or setfleet_figures_age_seconds > 120",
         "30s",
         "critical",
         "The run has ended, died or hung.",

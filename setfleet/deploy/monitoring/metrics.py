@@ -125,7 +125,7 @@ def _of_pipeline(vitals: Vitals) -> Iterator[Metric]:
     )
     yield _family("decisions_total", "That people made.", decisions, "what")
     yield _family("disk_free_bytes", "On the run folder's disk.", summary["disk_free_bytes"])
-    yield _family("summary_age_seconds", "Of all these figures.", time.monotonic() - vitals.taken_at)
+    yield _family("figures_age_seconds", "Of all these figures.", time.monotonic() - vitals.taken_at)
     yield _family("log_bytes", "The size of the episode log.", summary["log_bytes"])
     yield HistogramMetricFamily(
         "setfleet_correction_to_effect_seconds",
