@@ -35,7 +35,8 @@ class Chunks:
             return None
         plan, delay = takeover.plan, max(self._delays)
         age = takeover.step - plan.step if plan else self.length
-        early = age >= min(self._execute_steps, self.length - delay - 2)  # two ticks are spare for jitter
+        spare = delay + 1  # ticks; a slow answer varies more than a quick one
+        early = age >= min(self._execute_steps, self.length - delay - spare)
         shadowing = takeover.mode is Mode.TAKEOVER and takeover.wants_plan()
         if not (early or shadowing or (driving and not takeover.can_drive)):
             return None
