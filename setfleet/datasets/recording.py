@@ -1,0 +1,43 @@
+"""Recorded episodes, whatever file they came from. Readers make these; writers and training take them."""
+
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from setfleet.core.arrays import Array
+from setfleet.core.records import Outcome
+from setfleet.core.spec import TaskSpec
+
+Frames = Callable[[], Iterator[Array]]  # one uint8 (height, width, 3) per step, read only when asked for
+
+
+@dataclass(frozen=True)
+class RecordedEpisode:
+    """T steps, with values as they are stored. The actions and modes mean what they do in `step_dtype`."""
+
+    vectors: Mapping[str, Array]  # (T, size), before the action
+    sent: Array  # (T, A)
+    taught: Array  # (T, A); NaN where no teacher drove. A demonstration is taught throughout
+    proposed: Array  # (T, A); NaN where it is not known
+    modes: Array  # (T,) of `Mode`
+    outcome: Outcome  # FAILURE unless the file says that it succeeded
+    images: Mapping[str, Frames] = field(default_factory=dict)
+    states: Array | None = None  # (T, size): MuJoCo's time, positions and velocities before the action
+
+    def __len__(self) -> int:
+        return len(self.sent)
+
+
+@dataclass(frozen=True)
+class Recording:
+    path: Path
+    format: str
+    episode_count: int
+    read: Callable[[], Iterator[RecordedEpisode]]  # one at a time; may be called again
+    vectors: Mapping[str, int]  # the size of each
+    images: Mapping[str, tuple[int, int]]  # (height, width)
+    action_size: int
+    control: str | None = None  # "absolute" or "velocity", if that is known for certain
+    rate_hz: float | None = None
+    env_name: str | None = None  # of the simulator that `states` belong to
+    spec: TaskSpec | None = None  # if the bounds are known, as they are for a log
