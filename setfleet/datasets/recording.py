@@ -23,6 +23,8 @@ class RecordedEpisode:
     outcome: Outcome  # FAILURE unless the file says that it succeeded
     images: Mapping[str, Frames] = field(default_factory=dict)
     states: Array | None = None  # (T, size): MuJoCo's time, positions and velocities before the action
+    # Whether taught steps are a plain demonstration and no takeover. (T,) only if the episode has both.
+    demonstrated: Array | bool = False
 
     def __len__(self) -> int:
         return len(self.sent)
@@ -41,3 +43,6 @@ class Recording:
     rate_hz: float | None = None
     env_name: str | None = None  # of the simulator that `states` belong to
     spec: TaskSpec | None = None  # if the bounds are known, as they are for a log
+    control_is_ambiguous: bool = False  # the format holds both kinds of action, and they look alike
+    missing: Mapping[str, str] = field(default_factory=dict)  # cameras whose files are not all there, and why
+    problems: tuple[str, ...] = ()  # what was left out or is amiss, though the rest can be read
