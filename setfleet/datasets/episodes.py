@@ -5,6 +5,7 @@ from collections.abc import Mapping
 import numpy as np
 
 from setfleet.core.arrays import Array
+from setfleet.core.errors import FormatError
 from setfleet.core.records import Mode, Outcome
 from setfleet.datasets.recording import Frames, RecordedEpisode
 
@@ -25,8 +26,9 @@ def flagged_episode(
     A step that `modes` calls taught and `takeovers` does not flag is a demonstrated one.
     """
     if modes is None:
-        driven = np.ones(len(sent), bool) if takeovers is None else takeovers
-        modes = np.where(driven, Mode.TAKEOVER.value, Mode.AUTONOMOUS.value)
+        modes = modes_of(np.ones(len(sent), bool) if takeovers is None else takeovers)
+    if taught is not None and taught.shape != sent.shape:
+        raise FormatError(f"a+ has shape {taught.shape}, but the actions have {sent.shape}")
     is_taught = modes == Mode.TAKEOVER.value
     return RecordedEpisode(
         vectors=vectors,
@@ -38,6 +40,10 @@ def flagged_episode(
         outcome=outcome,
         demonstrated=True if takeovers is None else _briefly(is_taught & ~takeovers, among=is_taught),
     )
+
+
+def modes_of(taught: Array) -> Array:
+    return np.where(taught, Mode.TAKEOVER.value, Mode.AUTONOMOUS.value)
 
 
 def only_at(steps: Array, actions: Array) -> Array:
@@ -56,6 +62,10 @@ def demonstrated_steps(episode: RecordedEpisode) -> Array:
 def takeover_steps(episode: RecordedEpisode) -> Array:
     """Where a teacher took over from a policy."""
     return np.asarray(taught_steps(episode) & ~demonstrated_steps(episode))
+
+
+def last_step(episode: RecordedEpisode) -> Array:
+    return np.asarray(np.arange(len(episode)) == len(episode) - 1)
 
 
 def _briefly(flags: Array, among: Array) -> Array | bool:

@@ -1,0 +1,52 @@
+"""What a robomimic or raw robosuite file says about the simulator that it was recorded in."""
+
+import json
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any, Self
+
+ROBOSUITE, GYM = 1, 2  # robomimic's `type`
+
+
+@dataclass(frozen=True)
+class EnvSettings:
+    name: str | None
+    is_robosuite: bool
+    is_raw: bool  # robosuite's own recording, which no converter has been through
+    options: Mapping[str, Any]
+
+    @classmethod
+    def parse(cls, attributes: Mapping[str, Any]) -> Self:
+        """From the attributes of /data."""
+        if "env_args" not in attributes and "env" in attributes:
+            name = attributes["env"]
+            options = json.loads(attributes.get("env_info", "{}"))
+            return cls(name.decode() if isinstance(name, bytes) else name, True, True, options)
+        stated = json.loads(attributes.get("env_args", "{}"))
+        is_robosuite = stated.get("type", stated.get("env_type", ROBOSUITE)) == ROBOSUITE
+        return cls(stated.get("env_name"), is_robosuite, False, stated.get("env_kwargs") or {})
+
+    @property
+    def control(self) -> str | None:
+        """None unless certain. Converters turn deltas into poses and leave the settings as they were."""
+        modes = set(_control_modes(self.options.get("controller_configs"), nested=False))
+        return modes.pop() if modes == {"absolute"} or (self.is_raw and len(modes) == 1) else None
+
+
+def _control_modes(config: Any, nested: bool) -> Iterator[str | None]:
+    """Of each arm. robosuite 1.4 has one flat config for each, and 1.5 nests them under `body_parts`."""
+    if isinstance(config, list):
+        for robot in config:
+            yield from _control_modes(robot, nested)
+    elif not isinstance(config, dict):
+        return
+    elif "input_type" in config:
+        yield "absolute" if config["input_type"] == "absolute" else "velocity"
+    elif "control_delta" in config:
+        # Some releases of 1.5 ignore this setting, and stay with deltas.
+        yield "velocity" if config["control_delta"] else None if nested else "absolute"
+    elif config.get("type") in ("JOINT_VELOCITY", "IK_POSE"):
+        yield "velocity"
+    else:
+        for part in config.values():
+            yield from _control_modes(part, nested=True)
