@@ -19,8 +19,8 @@ from setfleet.replay.log import EpisodeLog, empty_log
 from setfleet.replay.service import Order
 from setfleet.system.components import build_replay
 from setfleet.system.config import resolve
+from setfleet.system.feeding import READ_BYTES
 from setfleet.system.fleet import TICKS_PER_CALL
-from setfleet.system.learning import READ_BYTES
 from setfleet.tasks.arms.can import CAN
 
 _ROBOTS, _EPISODE_STEPS = 4, 96

@@ -2,15 +2,19 @@ from .core.errors import InputError, RunError, SetfleetError
 from .core.records import Correction
 from .deploy.monitoring.dashboards import export_dashboards
 from .deploy.robot.driver import Reading
+from .system.annotating import annotate
 from .system.checks import check_task, check_teacher
 from .system.cluster import cluster_head, cluster_join
 from .system.dashboards import push_dashboards
+from .system.data_files import data_info, export_data, import_data
 from .system.doctor import doctor
+from .system.generating import generate_data
 from .system.reporting import report
 from .system.retracting import read_decisions, restore, retract
 from .system.robots import check_robot, operate, run_robot
 from .system.runs import load_policy, read_log, scale, status, stop
 from .system.serving import serve, serving, tokens
+from .system.sweeping import sweep
 from .system.testing import evaluate
 from .system.training import train
 from .system.weights import list_weights, promote, rollback, unpin
@@ -23,14 +27,19 @@ __all__ = [
     "RunError",
     "SetfleetError",
     "Task",
+    "annotate",
     "check_robot",
     "check_task",
     "check_teacher",
     "cluster_head",
     "cluster_join",
+    "data_info",
     "doctor",
     "evaluate",
     "export_dashboards",
+    "export_data",
+    "generate_data",
+    "import_data",
     "list_weights",
     "load_policy",
     "operate",
@@ -48,6 +57,7 @@ __all__ = [
     "serving",
     "status",
     "stop",
+    "sweep",
     "tokens",
     "train",
     "unpin",

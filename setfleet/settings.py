@@ -43,7 +43,7 @@ class Section(BaseModel):
 class PolicySettings(Section):
     """Everything that decides what a set of weights means. Stored with them."""
 
-    network: Literal["mlp", "unet"] = "mlp"
+    network: Literal["mlp", "local", "unet"] = "mlp"
     # MLP: the hidden width of each residual block. U-Net: the channels of each level.
     widths: Annotated[tuple[Width, ...], Field(min_length=1, max_length=16)] = (256, 256)
     prediction: Literal["sample", "epsilon"] = "sample"
@@ -56,7 +56,7 @@ class PolicySettings(Section):
     diffusion_steps: Steps = 100
     inference_steps: Steps = 10
     spacing: Literal["trailing", "leading"] = "trailing"
-    encoder: Literal["small", "resnet18"] = "small"
+    encoder: Literal["small", "resnet18", "resnet18-imagenet"] = "small"
     image_history: Steps = 1
     crop: CountOrZero = 8
 
@@ -67,7 +67,7 @@ class PolicySettings(Section):
     @property
     def is_large(self) -> bool:
         """Whether arithmetic outweighs overheads, so that a GPU, bf16, compiling or more threads pay."""
-        return self.network == "unet" or self.encoder == "resnet18" or max(self.widths) >= 1024
+        return self.network == "unet" or self.encoder != "small" or max(self.widths) >= 1024
 
     @model_validator(mode="after")
     def _fits_together(self) -> Self:
@@ -112,6 +112,7 @@ class TeacherSettings(Section):
 
 class SetSettings(Section):
     radius_ratio: Share = 0.1
+    demonstration_radius: Share = 0.01
     windows: Literal["every-taught-step", "fully-taught"] = "every-taught-step"
     capacity: Count = 60_000
     fresh_share: Share = 0.25
@@ -130,6 +131,45 @@ class LearnerSettings(Section):
     epsilon: Positive = 1e-8
     weight_decay: Amount = 1e-6
     average: Decay = 0.99
+    autoencoder: Amount = 0.2
+    encoder_weights: str | None = None
+    freeze_encoder: bool = False
+
+
+class DataSource(Section):
+    """Recorded episodes, or the corrections that one teacher gives during the run."""
+
+    path: str | None = None
+    teacher: str | None = None
+    weight: Annotated[float, Field(ge=0, le=1e9)] = 1.0
+    t_min: CountOrZero | None = None
+    t_max: CountOrZero | None = None
+    annotation: str | None = None
+    episodes: Count | None = None
+    play: bool = False
+    mapping: str | None = None
+    # What a file may not say about itself.
+    control: Literal["absolute", "velocity"] | None = None
+    rate_hz: Positive | None = None
+    keys: tuple[str, ...] | None = None
+    actions: str | None = None
+
+    @property
+    def name(self) -> str:
+        return self.path or f"teacher {self.teacher}"
+
+    @property
+    def is_restricted(self) -> bool:
+        return self.t_max is not None or bool(self.t_min or self.annotation)
+
+    @model_validator(mode="after")
+    def _fits_together(self) -> Self:
+        if (self.path is None) == (self.teacher is None):
+            raise ValueError("a source needs either a path or a teacher")
+        for key in self.model_dump(exclude_defaults=True) if self.teacher is not None else ():
+            if key not in ("teacher", "weight", "t_min", "t_max"):
+                raise ValueError(f"{key} describes a file, not a teacher")
+        return self
 
 
 class PacingSettings(Section):

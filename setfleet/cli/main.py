@@ -4,7 +4,7 @@ import sys
 
 import click
 
-from setfleet.cli import checks, cluster, data, monitoring, robot, runs, serve, train, weights
+from setfleet.cli import checks, cluster, data, monitoring, robot, runs, serve, sources, train, weights
 from setfleet.core.errors import InputError
 
 
@@ -34,6 +34,8 @@ def setfleet() -> None:
     """A fleet of robots that learns from being corrected, while it works."""
 
 
+data.data.add_command(sources.generate)
+data.data.add_command(sources.annotate)
 for words, (purpose, example) in robot.COMMANDS.items():  # only to list them; they never get here
     group = checks.check if words[0] == "check" else setfleet
     group.add_command(click.Command(words[-1], help=purpose, epilog=example))

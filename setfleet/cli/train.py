@@ -2,6 +2,7 @@
 
 import shlex
 import tomllib
+from pathlib import Path
 from typing import Any
 
 import click
@@ -22,8 +23,19 @@ def _assignment(text: str) -> dict[str, Any]:
     raise InputError(f"--set takes KEY=VALUE, such as learner.learning_rate=1e-3, not {text!r}")
 
 
+def _task_and_data(words: tuple[str, ...], data: tuple[str, ...]) -> dict[str, Any]:
+    """`--data A B` leaves B among the words."""
+    from setfleet.tasks.catalogue import BUILT_IN
+
+    paths = [word for word in words if data and word not in BUILT_IN and Path(word).exists()]
+    tasks = [word for word in words if word not in paths]
+    if extra := tasks[1:]:
+        raise InputError(f"{extra[0]} does not exist" if data else f"give one TASK, not also {extra[0]!r}")
+    return {"task": tasks[0] if tasks else None, "data": [*data, *paths] or None}
+
+
 @click.command(epilog="Example: setfleet train can --out runs/first --robots 8 --teacher-noise 1")
-@click.argument("task", required=False)
+@click.argument("words", metavar="[TASK]", nargs=-1)
 @click.option("--out", metavar="RUN", help="The run folder. Default: runs/TASK-DATE-TIME.")
 @click.option("--resume", is_flag=True, help="Continue the run in --out.")
 @click.option("--config", metavar="FILE.toml", help="Settings that override the preset.")
@@ -48,6 +60,9 @@ def _assignment(text: str) -> dict[str, Any]:
 @click.option("--teacher-noise", type=float, help="1 is the paper's Gaussian teacher. Default: 0.")
 @click.option("--takeover-steps", type=int, help="How long the teacher drives each time.")
 @click.option("--init", metavar="RUN", help="Start from the weights of another run.")
+@click.option(
+    "--data", metavar="PATH ...", multiple=True, help="Learn from these recordings; with --robots, too."
+)
 @click.option("--stop-at-success", type=float, help="Stop at this unassisted success.")
 @click.option("--max-episodes", type=int, help="Stop after this many episodes.")
 @click.option("--max-teacher-steps", type=int, help="Stop after this many taught steps.")
@@ -55,6 +70,8 @@ def _assignment(text: str) -> dict[str, Any]:
 @click.option("--max-seconds", type=float, help="Stop after this time.")
 @json_option
 def train(
+    words: tuple[str, ...],
+    data: tuple[str, ...],
     out: str | None,
     resume: bool,
     config: str | None,
@@ -65,10 +82,10 @@ def train(
     as_json: bool,
     **flags: Any,
 ) -> None:
-    """Teach a fleet of robots TASK: lift, can, square, two-arm-lift, pusht, or module:attribute.
+    """Teach a fleet of robots TASK: lift, can, square, two-arm-lift, pusht, maze, or module:attribute.
 
     With no limit given, the run stops at 0.98 unassisted success or 150 episodes. Any limit replaces both.
-    With a gateway, it goes on until it is stopped.
+    With a gateway, it goes on until it is stopped. With --data and no robots, it makes 10,000 updates.
     """
     from setfleet.cli.display import line, progress_display
     from setfleet.system.config import merged
@@ -76,7 +93,9 @@ def train(
 
     teacher = {"teacher": {"name": teacher_name, "noise": teacher_noise, "takeover_steps": takeover_steps}}
     any_given = any(value is not None for value in teacher["teacher"].values())
-    settings = merged(*map(_assignment, assignments), flags, teacher if any_given else {})
+    settings = merged(
+        *map(_assignment, assignments), flags, _task_and_data(words, data), teacher if any_given else {}
+    )
     if reserved := settings.keys() & {"out", "resume", "config", "on_progress"}:
         raise InputError(f"{reserved.pop()} is not a setting, so --set cannot give it")
     try:
@@ -85,10 +104,11 @@ def train(
     except Interrupted as interruption:
         summary = interruption.summary
     run, interrupted = shlex.quote(summary["run"]), summary["state"] == "interrupted"
+    unsimulated = summary["gateway"] or "evaluator" not in summary["workers"]
     advice = (
         f"setfleet train --resume --out {run}"
         if interrupted
-        else f"setfleet {'serve' if summary['gateway'] else 'eval'} {run}"
+        else f"setfleet {'serve' if unsimulated else 'eval'} {run}"
     )
     print_result(summary, as_json, f"{line(summary)}\nended: {summary['state']}. Next: {advice}")
     if interrupted:

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from setfleet.core.arrays import Rows
+from setfleet.core.arrays import Array, Rows
 from setfleet.core.records import Cursor
 from setfleet.core.spec import TaskSpec
 
@@ -18,6 +18,7 @@ def window_dtype(spec: TaskSpec, history: int, horizon: int, image_history: int)
         [
             ("centre", "<f4", (horizon, spec.action.size)),  # normalised
             ("radius", "<f4", (horizon,)),  # 0: exactly the centre; inf: anything
+            ("rejected", "<f2", (horizon, spec.action.size)),  # a-, normalised; the centre if there is none
             ("observation", [*vectors, *pictures]),  # oldest first, physical units; pictures end the record
         ]
     )
@@ -40,3 +41,5 @@ class Batch:
     # For each window that is trained on for the first time: its robot, and that robot's time when the
     # window became complete.
     first_uses: list[tuple[int, float]]
+    times: Array | None = None  # the diffusion time of each window, if its source depends on that
+    play: Rows | None = None  # observations from free play, which train only the encoders

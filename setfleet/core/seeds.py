@@ -19,6 +19,7 @@ class Stream(IntEnum):
     SAMPLING = 4
     UPDATE = 5
     BOUNDS = 6
+    DEMONSTRATING = 7
 
 
 def derive_seed(stream: Stream, *path: int) -> int:

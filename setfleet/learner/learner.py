@@ -15,12 +15,14 @@ from setfleet.core.batches import Batch, Position
 from setfleet.core.errors import RunError
 from setfleet.core.seeds import Stream, derive_seed
 from setfleet.core.spec import TaskSpec
+from setfleet.learner.autoencoder import Decoders
 from setfleet.learner.losses import Loss, LossFunction
 from setfleet.learner.state import LearnerReport, LearnerState
 from setfleet.learner.targets import DesiredSets, Targets, project, snap
 from setfleet.policy.bundle import Bundle
 from setfleet.policy.compiling import BackgroundCompiler
 from setfleet.policy.diffusion import Condition, DiffusionPolicy
+from setfleet.policy.encoders import freeze
 from setfleet.policy.hardware import choose_hardware
 from setfleet.policy.schedule import make_scheduler
 from setfleet.policy.tensor_file import checksum
@@ -38,6 +40,7 @@ class _Uploaded(NamedTuple):
     observed: list[torch.Tensor]
     sets: DesiredSets
     seed: int
+    play: list[torch.Tensor] | None
 
 
 def learning_rate(settings: LearnerSettings, update: int) -> float:
@@ -72,13 +75,21 @@ class Learner:
         with torch.random.fork_rng(devices=[]):
             torch.default_generator.manual_seed(derive_seed(Stream.NETWORK, seed))
             self._live = DiffusionPolicy(spec, policy, self.hardware)
+            decoded = len(spec.images) if settings.autoencoder and not settings.freeze_encoder else 0
+            self._decoders = Decoders(decoded).to(self.hardware.device)
+        for encoder in self._live.encoders if settings.freeze_encoder else ():
+            freeze(encoder, policy)
         self._live.set_schedule(self._scheduler.alphas_cumprod, self._scheduler.timesteps)
         self._live.to(self.hardware.device)
         self._average = copy.deepcopy(self._live) if settings.average else self._live
         self._parameters: list[torch.Tensor] = list(self._live.parameters())
         self._averaged_parameters: list[torch.Tensor] = list(self._average.parameters())
+        self._helpers = dict(
+            self._decoders.named_parameters("decoders")
+        )  # trained, but not part of the policy
+        self._trained = dict(self._live.named_parameters()) | self._helpers
         self._optimiser = torch.optim.AdamW(
-            self._parameters,
+            self._trained.values(),
             betas=settings.betas,
             eps=settings.epsilon,
             weight_decay=settings.weight_decay,
@@ -136,7 +147,10 @@ class Learner:
 
     def save(self) -> LearnerState:
         training = {f"live/{name}": array for name, array in export_weights(self._live).items()}
-        for name, parameter in self._live.named_parameters():
+        training |= {
+            f"live/{name}": p.detach().to("cpu", copy=True).numpy() for name, p in self._helpers.items()
+        }
+        for name, parameter in self._trained.items():
             for moment, tensor in self._optimiser.state.get(parameter, {}).items():
                 training[f"{moment}/{name}"] = tensor.to("cpu", copy=True).numpy()
         return LearnerState(self.export(), training, self.position)
@@ -147,12 +161,19 @@ class Learner:
         stored, weights = state.training, state.bundle.weights
         load_weights(self._average, weights)
         load_weights(self._live, {name: stored.get(f"live/{name}", weights[name]) for name in weights})
+        for name, parameter in self._helpers.items():
+            if f"live/{name}" in stored:
+                parameter.data.copy_(torch.tensor(stored[f"live/{name}"]))
         moments = {
             index: {moment: torch.tensor(stored[f"{moment}/{name}"]) for moment in _MOMENTS}
-            for index, (name, _) in enumerate(self._live.named_parameters())
+            for index, name in enumerate(self._trained)
             if f"step/{name}" in stored
         }
         self._optimiser.load_state_dict({**self._optimiser.state_dict(), "state": moments})
+
+    def adopt_encoders(self, weights: dict[str, Array]) -> None:
+        for policy in (self._live, self._average):
+            load_weights(policy, export_weights(policy) | weights)
 
     def _update_all(self, batches: list[Batch]) -> list[tuple[float, float | None]]:
         """The loss and inside share of each update that was not skipped."""
@@ -173,21 +194,36 @@ class Learner:
         policy, windows, copies = self._live, batch.windows, self._settings.targets_per_window
         seed = derive_seed(Stream.UPDATE, self._seed, batch.after.updates - 1)
         crops = np.random.default_rng(seed) if policy.spec.images else None
-        centre, radius = (policy.tensor(windows[key].repeat(copies, axis=0)) for key in ("centre", "radius"))
-        sets = DesiredSets(centre, radius[..., None])
-        return _Uploaded(policy.upload(windows["observation"], crops), sets, seed)
+        centre, radius, rejected = (
+            policy.tensor(windows[key].repeat(copies, axis=0)) for key in ("centre", "radius", "rejected")
+        )
+        times = None if batch.times is None else self.hardware.upload(batch.times.repeat(copies))
+        observed, play = policy.upload(windows["observation"], crops), None
+        if batch.play is not None and self._decoders.each:
+            play = policy.upload(batch.play[:, None].repeat(policy.settings.history, axis=1), crops)
+        return _Uploaded(observed, DesiredSets(centre, radius[..., None], rejected, times), seed, play)
 
     def _differentiate(self, batch: _Uploaded) -> Loss:
-        for parameter in self._parameters:
+        for parameter in self._trained.values():
             parameter.grad = None
         self.compiler.begin_update()
         self._generator.manual_seed(batch.seed)
-        condition = self._live.encode(*batch.observed).repeated(self._settings.targets_per_window)
+        encoded = self._live.encode(*batch.observed)
+        condition = encoded.repeated(self._settings.targets_per_window)
         loss = self._loss_function(self._live, condition, batch.sets, self._generator, self._draw_targets)
         loss = loss if isinstance(loss, Loss) else Loss(loss)
         if not isinstance(loss.value, torch.Tensor) or loss.value.ndim or not loss.value.requires_grad:
             raise RunError("the loss must be a scalar tensor that depends on the policy's weights")
-        loss.value.backward()
+        total = loss.value
+        if batch.play:
+            for features, observed in (
+                (encoded.features, batch.observed),
+                (self._live.encode(*batch.play).features, batch.play),
+            ):
+                total = total + self._settings.autoencoder * self._decoders(
+                    features, observed[-len(self._decoders.each) :]
+                )
+        total.backward()
         return loss
 
     def _step(self, loss: Loss) -> bool:

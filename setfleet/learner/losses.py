@@ -22,9 +22,12 @@ LossFunction = Callable[
 ]
 
 
-def _draw_noise(policy: DiffusionPolicy, like: Tensor, generator: torch.Generator) -> tuple[Tensor, Tensor]:
+def _draw_noise(
+    policy: DiffusionPolicy, sets: DesiredSets, generator: torch.Generator
+) -> tuple[Tensor, Tensor]:
+    like = sets.centre
     time = torch.randint(len(policy.alpha), (len(like),), generator=generator, device=like.device)
-    return time, gaussian_like(like, generator)
+    return time if sets.times is None else sets.times, gaussian_like(like, generator)
 
 
 def _denoising_error(
@@ -45,7 +48,7 @@ def dp_loss(
     draw_targets: TargetSampler,
 ) -> Loss:
     """Diffusion Policy: every ball shrinks to its centre."""
-    time, noise = _draw_noise(policy, sets.centre, generator)
+    time, noise = _draw_noise(policy, sets, generator)
     return Loss(_denoising_error(policy, condition, sets.centre, sets.radius.isfinite(), time, noise))
 
 
@@ -57,7 +60,7 @@ def sdp_loss(
     draw_targets: TargetSampler,
 ) -> Loss:
     """Set-Supervised Diffusion Policy: the same loss, on targets drawn from inside the sets."""
-    time, noise = _draw_noise(policy, sets.centre, generator)  # first, so that it is the noise of `dp_loss`
+    time, noise = _draw_noise(policy, sets, generator)  # first, so that it is the noise of `dp_loss`
     targets, known = draw_targets(condition, sets, generator), sets.radius.isfinite()
     error = _denoising_error(policy, condition, targets.chunks, known, time, noise)
     return Loss(error, (targets.inside & known).sum() / known.sum())

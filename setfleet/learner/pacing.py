@@ -21,10 +21,19 @@ class Credit(NamedTuple):
 
 
 def unspent_credit(
-    settings: PacingSettings, position: Position, steps: int, windows: int, episodes: int, hidden: int = 0
+    settings: PacingSettings,
+    position: Position,
+    steps: int,
+    windows: int,
+    episodes: int,
+    hidden: int = 0,
+    stored: int = 0,
 ) -> Credit:
-    """`hidden` windows are retracted. Their credit stays, or the learner would be in debt for it."""
-    if windows < settings.min_windows:
+    """`hidden` windows are retracted. Their credit stays, or the learner would be in debt for it.
+
+    `stored` windows come from recorded data, and earn nothing.
+    """
+    if windows + stored < settings.min_windows:
         return Credit(0, 0)
     earned = int(settings.updates_per_step * steps + settings.updates_per_window * (windows + hidden))
     in_episode = max(0, earned - (position.updates - position.episode_updates))

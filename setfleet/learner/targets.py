@@ -13,6 +13,8 @@ from setfleet.policy.graphs import padded_rows
 class DesiredSets(NamedTuple):
     centre: Tensor  # (B, T, D)
     radius: Tensor  # (B, T, 1)
+    rejected: Tensor | None = None  # (B, T, D): a-, or the centre where there is none
+    times: Tensor | None = None  # (B,): the diffusion times to train at, if replay has chosen them
 
     def distance(self, chunk: Tensor) -> Tensor:
         distance: Tensor = torch.linalg.vector_norm(chunk - self.centre, dim=-1, keepdim=True)

@@ -1,4 +1,4 @@
-"""What a denoiser is, and the default one."""
+"""What a denoiser is, and the two that suit a CPU."""
 
 import math
 
@@ -82,3 +82,42 @@ class ResidualMLP(Denoiser):
             wide = linear(torch.layer_norm(hidden, gain.shape, gain, offset), widen, widen_bias)
             hidden = hidden + linear(nn.functional.silu(wide), narrow, narrow_bias)
         return linear(hidden, *exit).view_as(noisy)
+
+
+class LocalMLP(Denoiser):
+    """The MLP, and a path on which each position sees its noisy neighbours and nothing else.
+
+    The MLP alone is blind to fast motion in its input, so it smooths whatever it is taught, at every
+    diffusion time. This one keeps the detail, as a U-Net does, in a fraction of the time.
+    """
+
+    _REACH, _WIDTH = 2, 48  # positions each way; hidden units for each position
+
+    def __init__(
+        self, chunk_shape: tuple[int, int], feature_size: int, widths: tuple[int, ...], steps: int
+    ) -> None:
+        super().__init__()
+        action_size, time_size = chunk_shape[1], 16
+        self.coarse = ResidualMLP(chunk_shape, feature_size, widths, steps)
+        self.time = nn.Sequential(
+            TimeFeatures(steps, time_size, longest_period=steps), nn.Linear(time_size, 2 * self._WIDTH + 1)
+        )
+        self.entry = nn.Linear((2 * self._REACH + 1) * action_size, self._WIDTH)
+        self.exit = nn.Linear(self._WIDTH, action_size)
+        with torch.no_grad():
+            self.exit.weight *= 0.1
+
+    def context(self, time: Tensor, features: Tensor) -> Context:
+        gain, shift, kept = self.time(time).unsqueeze(-2).split(self._WIDTH, dim=-1)
+        trust = self.coarse.fade[time] / self.coarse.fade[0]  # from 1 without noise to 0 with nothing else
+        return *self.coarse.context(time, features), trust, 1 + gain, shift, 1 + kept
+
+    def forward(self, noisy: Tensor, *context: Tensor) -> Tensor:
+        *of_coarse, trust, gain, shift, kept = context
+        coarse = self.coarse.forward(noisy, *of_coarse)
+        detail = (noisy - coarse) * trust
+        padded = nn.functional.pad(detail, (0, 0, self._REACH, self._REACH))
+        neighbours = padded.unfold(1, 2 * self._REACH + 1, 1).flatten(2)
+        hidden = nn.functional.silu(torch.addcmul(shift, gain, self.entry(neighbours)))
+        result: Tensor = coarse + kept * detail + self.exit(hidden)
+        return result

@@ -9,8 +9,8 @@ from torch import Tensor, nn
 
 from setfleet.core.arrays import Array, Rows
 from setfleet.core.spec import TaskSpec
-from setfleet.policy.denoisers import Denoiser, ResidualMLP
-from setfleet.policy.encoders import KEYPOINTS, resnet18, small_encoder
+from setfleet.policy.denoisers import Denoiser, LocalMLP, ResidualMLP
+from setfleet.policy.encoders import KEYPOINTS, make_encoder
 from setfleet.policy.hardware import Hardware
 from setfleet.policy.unet import FilmUNet
 from setfleet.settings import PolicySettings
@@ -67,8 +67,7 @@ class DiffusionPolicy(nn.Module):
         # With a heading, where the frame stands does not matter; it would only help to memorise.
         placing = {*spec.anchors, spec.heading} if settings.anchored and spec.heading else set()
         self._used = np.array([key not in placing for key, box in spec.observations.items() for _ in box.low])
-        make_encoder = small_encoder if settings.encoder == "small" else resnet18
-        self.encoders = nn.ModuleList(make_encoder() for _ in spec.images)
+        self.encoders = nn.ModuleList(make_encoder(settings) for _ in spec.images)
         seen = len(spec.images) * settings.image_history * 2 * KEYPOINTS
         self.feature_size = settings.history * spec.state.size + seen
         shared = (self.feature_size, settings.widths, settings.diffusion_steps)
@@ -76,6 +75,8 @@ class DiffusionPolicy(nn.Module):
         self.traced_denoiser: Callable[..., Tensor] | None = None  # a planner may put one in
         if settings.network == "mlp":
             self.denoiser = ResidualMLP(self.chunk_shape, *shared)
+        elif settings.network == "local":
+            self.denoiser = LocalMLP(self.chunk_shape, *shared)
         else:
             self.denoiser = FilmUNet(spec.action.size, *shared)
         self.register_buffer("alpha", torch.zeros(settings.diffusion_steps))

@@ -1,26 +1,47 @@
 """Turns one camera's frames into a few keypoints. No BatchNorm, which a weight average would spoil."""
 
+from itertools import pairwise
+
 import torch
 from torch import Tensor, nn
+
+from setfleet.settings import PolicySettings
 
 KEYPOINTS = 32
 
 
-def _normalised(channels_in: int, channels_out: int, kernel: int, stride: int) -> nn.Sequential:
+class _Affine(nn.Module):
+    """A scale and a shift for each channel, which is all that a trained BatchNorm does in use."""
+
+    def __init__(self, channels: int) -> None:
+        super().__init__()
+        self.weight, self.bias = nn.Parameter(torch.ones(channels)), nn.Parameter(torch.zeros(channels))
+
+    def forward(self, maps: Tensor) -> Tensor:
+        return torch.addcmul(self.bias[:, None, None], self.weight[:, None, None], maps)
+
+
+def _normalised(
+    channels_in: int, channels_out: int, kernel: int, stride: int, affine: bool = False
+) -> nn.Sequential:
     convolution = nn.Conv2d(channels_in, channels_out, kernel, stride, padding=kernel // 2, bias=False)
-    return nn.Sequential(convolution, nn.GroupNorm(channels_out // 16, channels_out))
+    return nn.Sequential(
+        convolution, _Affine(channels_out) if affine else nn.GroupNorm(channels_out // 16, channels_out)
+    )
 
 
 class _ResidualBlock(nn.Module):
-    def __init__(self, channels_in: int, channels_out: int) -> None:
+    def __init__(self, channels_in: int, channels_out: int, affine: bool) -> None:
         super().__init__()
         stride = channels_out // channels_in
         first, second = (
-            _normalised(channels_in, channels_out, 3, stride),
-            _normalised(channels_out, channels_out, 3, 1),
+            _normalised(channels_in, channels_out, 3, stride, affine),
+            _normalised(channels_out, channels_out, 3, 1, affine),
         )
         self.body = nn.Sequential(first, nn.ReLU(), second)
-        self.shortcut = _normalised(channels_in, channels_out, 1, stride) if stride > 1 else nn.Identity()
+        self.shortcut = (
+            _normalised(channels_in, channels_out, 1, stride, affine) if stride > 1 else nn.Identity()
+        )
 
     def forward(self, maps: Tensor) -> Tensor:
         return torch.relu(self.body(maps) + self.shortcut(maps))
@@ -41,11 +62,12 @@ class SpatialSoftmax(nn.Module):
         return torch.flatten(places, 1)
 
 
-def resnet18() -> nn.Module:
-    """ResNet-18 (He et al., 2016) with GroupNorm, as Diffusion Policy uses it."""
+def resnet18(imagenet: bool) -> nn.Module:
+    """ResNet-18 (He et al., 2016): with GroupNorm, as in Diffusion Policy, or fit for ImageNet weights."""
     widths = (64, 64, 64, 128, 128, 256, 256, 512, 512)
-    stem = (_normalised(3, 64, 7, 2), nn.ReLU(), nn.MaxPool2d(3, 2, padding=1))
-    return nn.Sequential(*stem, *map(_ResidualBlock, widths, widths[1:]), SpatialSoftmax(512))
+    stem = (_normalised(3, 64, 7, 2, imagenet), nn.ReLU(), nn.MaxPool2d(3, 2, padding=1))
+    blocks = [_ResidualBlock(narrow, wide, imagenet) for narrow, wide in pairwise(widths)]
+    return nn.Sequential(*([_Affine(3)] if imagenet else []), *stem, *blocks, SpatialSoftmax(512))
 
 
 def small_encoder() -> nn.Module:
@@ -56,3 +78,13 @@ def small_encoder() -> nn.Module:
     with torch.no_grad():
         softmax.heat.weight *= 4  # sharp enough from the start for keypoints to follow something
     return nn.Sequential(patches, *layers, softmax)
+
+
+def make_encoder(settings: PolicySettings) -> nn.Module:
+    return small_encoder() if settings.encoder == "small" else resnet18(settings.encoder != "resnet18")
+
+
+def freeze(encoder: nn.Module, settings: PolicySettings) -> None:
+    """ImageNet weights have no keypoints, so those are still learned."""
+    for layer in encoder.children():
+        layer.requires_grad_(settings.encoder == "resnet18-imagenet" and isinstance(layer, SpatialSoftmax))

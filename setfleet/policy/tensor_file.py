@@ -55,3 +55,10 @@ def peek(path: Path) -> dict[str, Any]:
     except (OSError, KeyError, ValueError, safetensors.SafetensorError) as error:
         raise FormatError(f"cannot read {path}: {error}") from error
     return description
+
+
+def is_ours(path: Path) -> bool:
+    try:
+        return bool(peek(path))
+    except FormatError:
+        return False

@@ -42,6 +42,18 @@ def _mapped(path: Path) -> Iterator[bytes | mmap.mmap]:
             yield data
 
 
+def read_payloads(path: Path, offset: int, max_bytes: int) -> tuple[list[bytes], int | None]:
+    """Encoded segments from `offset` on, and the offset to continue from, unless the file has ended."""
+    payloads = []
+    with _mapped(path) as data:
+        for _, end, payload in intact_frames(data, offset):
+            if not _is_header(payload):
+                payloads.append(payload)
+            if end - offset >= max_bytes:
+                return payloads, end
+    return payloads, None
+
+
 class LogReader:
     """Reads any log, however cut or damaged, and never changes it.
 
@@ -120,15 +132,8 @@ class EpisodeLog:
             self.ledger.admit(segment)
 
     def read(self, offset: int, max_bytes: int) -> tuple[list[bytes], int]:
-        """Encoded segments from `offset` on, and the offset to continue from."""
-        payloads = []
-        with _mapped(self._path) as data:
-            for _, end, payload in intact_frames(data, offset):
-                if not _is_header(payload):
-                    payloads.append(payload)
-                if end - offset >= max_bytes:
-                    return payloads, end
-        return payloads, self.length
+        payloads, end = read_payloads(self._path, offset, max_bytes)
+        return payloads, end or self.length
 
     def close(self) -> None:
         self._file.close()

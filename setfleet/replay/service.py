@@ -5,7 +5,7 @@ It has no state of its own to lose: a new one that reads the log from the start 
 
 import bisect
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -19,9 +19,11 @@ from setfleet.core.retraction import Retraction
 from setfleet.core.seeds import Stream, derive_seed
 from setfleet.core.spec import TaskSpec
 from setfleet.replay.ledger import Ledger
+from setfleet.replay.mixture import NoiseWindows
+from setfleet.replay.sources import Sources
 from setfleet.replay.table import Table, as_bytes, as_records
 from setfleet.replay.windows import WindowBuilder, Windows
-from setfleet.settings import PolicySettings, SetSettings
+from setfleet.settings import DataSource, PolicySettings, SetSettings
 
 _RECENT_WINDOWS = 256  # per robot; one that is still unseen after so many more is left to uniform sampling
 _NOTHING_SEEN = Cursor(-1, 0)
@@ -46,6 +48,8 @@ class ReplayStatus:
     episodes: int = 0
     windows: int = 0  # made from them, evicted ones included
     hidden: int = 0  # taught steps that are retracted
+    stored_windows: int = 0  # made from recorded data
+    can_sample: bool = False  # whether some window is admissible at every diffusion time
 
 
 class Replay:
@@ -57,7 +61,11 @@ class Replay:
         sets: SetSettings,
         seed: int,
         retractions: Sequence[Retraction] = (),
+        data: Sequence[DataSource] = (),
+        annotations: Mapping[int, NoiseWindows] | None = None,
     ) -> None:
+        """Give it all the recorded `data` before any of the run's own log."""
+        self._sources = Sources(table, spec, policy, sets, data, annotations or {})
         self._retractions, self._hidden = retractions, 0
         self._table = table
         self._fresh_share = sets.fresh_share
@@ -69,14 +77,22 @@ class Replay:
         self._recent: dict[int, list[_Recent]] = defaultdict(list)
         self._windows = 0
 
+    def add_stored(self, source: int, payloads: list[bytes]) -> int:
+        """Takes a source's next encoded segments, and returns how many windows it has given so far."""
+        return self._sources.add_stored(source, (decode_segment(one, self._step_dtype) for one in payloads))
+
     def add(self, payloads: list[bytes]) -> ReplayStatus:
         """Takes the log's next encoded segments. Repeats are ignored."""
         by_robot: dict[int, list[tuple[int, Segment]]] = defaultdict(list)
         for number, payload in enumerate(payloads):
             segment = decode_segment(payload, self._step_dtype)
             if self._ledger.admit(segment):
-                by_robot[segment.robot].append((number, self._without_retracted(segment)))
+                segment = self._without_retracted(segment)
+                by_robot[segment.robot].append((number, segment))
+                self._sources.keep_play(segment)
         built = [(r, w) for r, segments in by_robot.items() for w in self._builders[r].add(segments)]
+        self._windows += sum(len(windows.rows) for _, windows in built)
+        built = [(robot, self._sources.divert(windows)) for robot, windows in built]
         for robot, windows in built:
             self._remember(robot, windows)
         if built:
@@ -84,18 +100,16 @@ class Replay:
             order = np.argsort(np.concatenate([windows.completed_by for _, windows in built]), kind="stable")
             packed = np.concatenate([as_bytes(windows.rows) for _, windows in built])
             self._table.insert(as_records(packed[order], self._window_dtype))
-        return ReplayStatus(
-            self._ledger.totals.steps, self._ledger.totals.episodes, self._windows, self._hidden
-        )
+        totals, sources = self._ledger.totals, self._sources
+        stored = sources.stored_windows, sources.cover_every_time()
+        return ReplayStatus(totals.steps, totals.episodes, self._windows, self._hidden, *stored)
 
     def sample(self, position: Position, orders: list[Order]) -> tuple[Position, list[Batch]]:
         """Where the batches that follow `position` lead, and the batches. It can be asked again."""
         batches = []
         for size, for_episode_end in orders:
-            unseen = self._unseen(position.seen, round(self._fresh_share * size))
             seed = derive_seed(Stream.SAMPLING, self._seed, position.updates)
-            others = as_bytes(self._table.sample(size - len(unseen), seed))
-            packed = np.vstack([*(window.packed for _, window in unseen), others]) if unseen else others
+            times, windows, unseen = self._compose(size, seed, position.seen)
             position = replace(
                 position,
                 updates=position.updates + 1,
@@ -103,14 +117,27 @@ class Replay:
                 seen=position.seen | {robot: window.cursor for robot, window in unseen},
             )
             first_uses = [(robot, window.completed_at) for robot, window in unseen]
-            batches.append(Batch(as_records(packed, self._window_dtype), position, first_uses))
+            batches.append(Batch(windows, position, first_uses, times, self._sources.play(size, seed)))
         return position, batches
 
     def examples(self, count: int, seed: int) -> Rows:
-        return self._table.sample(count, seed)
+        return self._compose(count, seed, seen=None)[1]
 
     def close(self) -> None:
         self._table.close()
+
+    def _compose(
+        self, size: int, seed: int, seen: dict[int, Cursor] | None
+    ) -> tuple[Array | None, Rows, list[tuple[int, _Recent]]]:
+        """The times and windows of a batch, and the unseen windows among them."""
+        times, parts = self._sources.draw(size, seed)
+        trusted = size - sum(map(len, parts))
+        unseen = [] if seen is None else self._unseen(seen, round(self._fresh_share * trusted))
+        if trusted > len(unseen):
+            parts.insert(0, as_bytes(self._table.sample(trusted - len(unseen), seed)))
+        parts = [*(window.packed[None] for _, window in unseen), *parts]
+        packed = np.concatenate(parts) if len(parts) > 1 else parts[0]
+        return times, as_records(packed, self._window_dtype), unseen
 
     def _without_retracted(self, segment: Segment) -> Segment:
         """Hidden steps become holds, from which nothing is learned."""
@@ -122,7 +149,6 @@ class Replay:
         return replace(segment, steps=steps)
 
     def _remember(self, robot: int, windows: Windows) -> None:
-        self._windows += len(windows.rows)
         recent = self._recent[robot]
         recent += map(_Recent, windows.cursors, windows.completed_at.tolist(), as_bytes(windows.rows))
         del recent[:-_RECENT_WINDOWS]

@@ -2,7 +2,7 @@
 
 Each position of the chunk gets a ball, in normalised coordinates:
 
-    taught step               centre a+      radius r |a+ - a-|, or 0 without an a-
+    taught step               centre a+      radius r |a+ - a-|, or a fixed one without an a-
     step the teacher let pass centre as sent radius the teacher's tolerance
     any other step            centre as sent radius infinite
 
@@ -26,12 +26,24 @@ class Windows(NamedTuple):
     cursors: list[Cursor]  # of each window's newest observation
     completed_at: Array  # the robot's time at each window's last step
     completed_by: Array  # the number of the segment that completed each window
+    teachers: list[str]  # of each window's first step
+
+    def where(self, chosen: Array) -> "Windows":
+        places = np.flatnonzero(chosen).tolist()
+        cursors, teachers = [self.cursors[n] for n in places], [self.teachers[n] for n in places]
+        return Windows(
+            self.rows[chosen], cursors, self.completed_at[chosen], self.completed_by[chosen], teachers
+        )
 
 
 class WindowBuilder:
     """Follows one robot. The windows do not depend on how its steps were cut into segments."""
 
-    def __init__(self, spec: TaskSpec, policy: PolicySettings, sets: SetSettings) -> None:
+    def __init__(
+        self, spec: TaskSpec, policy: PolicySettings, sets: SetSettings, plain_radius: float = 0.0
+    ) -> None:
+        """`plain_radius` is that of a taught step with no a-."""
+        self._plain_radius = plain_radius
         self._box = spec.action
         self._sets = sets
         self._dtype = window_dtype(spec, *policy.window_shape)
@@ -43,6 +55,7 @@ class WindowBuilder:
         self._episode = -1
         self._pending = b""  # packed steps that unfinished windows need; bytes join faster than records
         self._arrivals: list[int] = []  # the number of each pending step's segment
+        self._teachers: list[str] = []  # of each pending step
         self._first_step = 0  # of `_pending`
         self._next_step = 0  # the first whose window is not yet decided
 
@@ -55,6 +68,7 @@ class WindowBuilder:
                 self._episode = segment.episode
             self._pending += segment.steps.tobytes()
             self._arrivals += [number] * len(segment.steps)
+            self._teachers += [segment.teacher] * len(segment.steps)
             if segment.outcome is not Outcome.RUNNING:
                 built.append(self._build(segment.outcome, number))
         built.append(self._build(Outcome.RUNNING, segments[-1][0]))
@@ -62,15 +76,16 @@ class WindowBuilder:
 
     def _build(self, outcome: Outcome, number: int) -> Windows | None:
         steps, first = np.frombuffer(self._pending, self._step_dtype), self._first_step
-        arrivals = [*self._arrivals, number]
+        arrivals, teachers = [*self._arrivals, number], self._teachers
         begin, stop = self._next_step - first, len(steps)
         if outcome is Outcome.RUNNING:
             stop = max(begin, stop - int(self._chunk_offsets[-1]))
             keep = max(0, stop - self._look_back)
-            self._pending, self._arrivals = steps[keep:].tobytes(), self._arrivals[keep:]
             self._first_step, self._next_step = first + keep, first + stop
         else:
-            self._pending, self._arrivals, self._first_step, self._next_step = b"", [], 0, 0
+            keep, self._first_step, self._next_step = len(steps), 0, 0
+        self._pending = steps[keep:].tobytes()
+        self._arrivals, self._teachers = self._arrivals[keep:], teachers[keep:]
 
         taught = steps["mode"] == Mode.TAKEOVER.value
         starts = begin + np.flatnonzero(taught[begin:stop])
@@ -84,21 +99,26 @@ class WindowBuilder:
         if not len(starts):
             return None
 
-        centres, radii = self._balls(steps, taught)
+        centres, radii, rejected = self._balls(steps, taught)
         rows = np.empty(len(starts), self._dtype)
         seen, past = rows["observation"], (starts[:, None] + self._history_offsets).clip(0)
         for key in seen.dtype.names or ():
             seen[key] = steps["observation"][key][past[:, -seen[key].shape[1] :]]
-        rows["centre"] = centres[chunks]
+        rows["centre"], rows["rejected"] = centres[chunks], rejected[chunks]
         rows["radius"] = np.where(unknown, np.inf, radii[chunks])
         rows["radius"][:, : self._past_actions] = 0  # already executed, so not the policy's to choose
         cursors = [Cursor(self._episode, first + start) for start in starts.tolist()]
         completed_by = np.take(arrivals, starts + self._chunk_offsets[-1], mode="clip")
-        return Windows(rows, cursors, steps["time"][chunks[:, -1]], completed_by)
+        completed_at = steps["time"][chunks[:, -1]]
+        return Windows(rows, cursors, completed_at, completed_by, [teachers[n] for n in starts.tolist()])
 
-    def _balls(self, steps: Rows, taught: Array) -> tuple[Array, Array]:
-        """Each step's centre (steps, D) and radius (steps,)."""
+    def _balls(self, steps: Rows, taught: Array) -> tuple[Array, Array, Array]:
+        """Each step's centre (steps, D), radius (steps,) and rejected action (steps, D)."""
         centres = self._box.normalise(np.where(taught[:, None], steps["taught"], steps["sent"])).clip(-1, 1)
-        correction = np.linalg.norm(centres - self._box.normalise(steps["proposed"]), axis=1)
+        proposed = self._box.normalise(steps["proposed"])
+        correction = np.linalg.norm(centres - proposed, axis=1)
+        paired = taught & np.isfinite(correction)
+        of_teacher = np.where(paired, self._sets.radius_ratio * correction, self._plain_radius)
         let_pass = np.where(steps["mode"] == Mode.AUTONOMOUS.value, steps["tolerance"], np.inf)
-        return centres, np.where(taught, self._sets.radius_ratio * np.nan_to_num(correction), let_pass)
+        rejected = np.where(paired[:, None], proposed.clip(-1, 1), centres).astype(np.float16)
+        return centres, np.where(taught, of_teacher, let_pass), rejected

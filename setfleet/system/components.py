@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING
 
 from setfleet.actors.messages import Bookmark, Result
 from setfleet.core import plugins
+from setfleet.core.arrays import Array
 from setfleet.core.batches import window_dtype
 from setfleet.core.errors import InputError
 from setfleet.core.protocols import SimulatedRobot, Teacher
@@ -21,6 +22,7 @@ from setfleet.core.spec import TaskSpec
 from setfleet.core.ticker import Ticker
 from setfleet.learner.state import LearnerState
 from setfleet.policy.bundle import Bundle
+from setfleet.replay.mixture import NoiseWindows
 from setfleet.replay.picture_table import PictureTable
 from setfleet.replay.service import Replay
 from setfleet.replay.table import MemoryTable, Table
@@ -64,14 +66,23 @@ def build_table(config: RunConfig, spec: TaskSpec, kind: str) -> Table:
 
 
 def build_replay(
-    config: RunConfig, spec: TaskSpec, table_kind: str, retractions: Sequence[Retraction] = ()
+    config: RunConfig,
+    spec: TaskSpec,
+    table_kind: str,
+    retractions: Sequence[Retraction] = (),
+    annotations: dict[int, NoiseWindows] | None = None,
 ) -> Replay:
-    return Replay(
-        build_table(config, spec, table_kind), spec, config.policy, config.sets, config.seed, retractions
-    )
+    table = build_table(config, spec, table_kind)
+    return Replay(table, spec, config.policy, config.sets, config.seed, retractions, config.data, annotations)
 
 
-def build_learner(config: RunConfig, spec: TaskSpec, state: LearnerState | None, actors: int) -> "Learner":
+def build_learner(
+    config: RunConfig,
+    spec: TaskSpec,
+    state: LearnerState | None,
+    actors: int,
+    encoders: dict[str, Array] | None = None,
+) -> "Learner":
     import joblib
     import torch
 
@@ -80,7 +91,7 @@ def build_learner(config: RunConfig, spec: TaskSpec, state: LearnerState | None,
 
     cores = joblib.cpu_count()  # within the limits of this process and its container
     # Threads that wait for a busy core slow all the others. Lockstep runs are often made side by side.
-    spare = cores - actors - 1 if config.policy.is_large and not config.lockstep else 1
+    spare = cores - actors - (not config.is_offline) if config.policy.is_large and not config.lockstep else 1
     torch.set_num_threads(max(1, min(config.threads or spare, cores)))
     loss = LOSSES.get(config.method) or plugins.load("method", config.method)
     learner = Learner(
@@ -88,6 +99,8 @@ def build_learner(config: RunConfig, spec: TaskSpec, state: LearnerState | None,
     )
     if state:
         learner.restore(state)
+    elif encoders:
+        learner.adopt_encoders(encoders)
     return learner
 
 

@@ -14,6 +14,7 @@ from setfleet.settings import (
     Compute,
     Count,
     CountOrZero,
+    DataSource,
     EvaluationSettings,
     GatewaySettings,
     LearnerSettings,
@@ -26,12 +27,19 @@ from setfleet.settings import (
     SetSettings,
     TeacherSettings,
 )
-from setfleet.system.presets import HUMAN, deployment_layer, preset_layers
+from setfleet.system.presets import (
+    HUMAN,
+    RECORDED,
+    deployment_layer,
+    is_offline,
+    offline_layer,
+    preset_layers,
+)
 from setfleet.tasks.options import TaskOptions
 
 Layer = Mapping[str, Any]
 METHODS = ("sdp", "dp")
-MAX_ROBOTS = 4096
+MAX_ROBOTS, _MAX_SOURCES = 4096, 256
 LIMITS = ("stop_at_success", "max_episodes", "max_teacher_steps", "max_updates", "max_seconds")
 # These say where and how long a run goes on, not what it learns, so `--resume` may change them.
 _PLACING = ("robots", "actors", "threads", "lockstep", "realtime", "address", "replay", "port")
@@ -51,6 +59,8 @@ class RunConfig(Section):
     control: Literal["absolute", "velocity"] | None = None
     max_steps: Count | None = None
     stock: bool = False
+    step_limit: bool = True
+    data: Annotated[tuple[DataSource, ...], Field(max_length=_MAX_SOURCES)] = ()
 
     robots: Annotated[int, Field(ge=0, le=MAX_ROBOTS)] = 4
     actors: Annotated[int, Field(ge=1, le=MAX_ROBOTS)] | None = None
@@ -88,12 +98,49 @@ class RunConfig(Section):
     def _auto_is_unset(cls, value: object) -> object:
         return None if value == "auto" else value
 
+    @field_validator("data", mode="before")
+    @classmethod
+    def _a_path_is_a_source(cls, value: object) -> object:
+        sources = value if isinstance(value, list | tuple) else [value]
+        return [
+            merged({"path": one})
+            if isinstance(one, str | os.PathLike)
+            else merged(one)
+            if isinstance(one, Mapping)
+            else one
+            for one in sources
+        ]
+
+    @model_validator(mode="after")
+    def _data_fits(self) -> Self:
+        steps, teachers = self.policy.diffusion_steps, [s.teacher for s in self.data if s.teacher is not None]
+        for source in self.data:
+            if max(source.t_min or 0, source.t_max or 0) > steps:
+                raise ValueError(
+                    f"t_min and t_max of {source.name} cannot exceed policy.diffusion_steps, {steps}"
+                )
+            if source.is_restricted and plugins.is_reference(self.method):
+                raise ValueError(
+                    f"your own loss draws its own times, so {source.name} cannot have t_min or t_max"
+                )
+        if len(set(teachers)) < len(teachers):
+            raise ValueError("two [[data]] tables name the same teacher")
+        if self.is_offline and not any(source.path for source in self.data):
+            raise ValueError(
+                "robots cannot be 0 without --data to learn from, or --port for real ones to join"
+            )
+        if self.is_offline and self.max_updates is None and not self.max_seconds:
+            raise ValueError("a run with no robots needs --max-updates or --max-seconds")
+        if self.task == RECORDED and (not self.is_offline or self.stop_at_success):
+            raise ValueError("robots and --stop-at-success need a TASK")
+        if self.learner.encoder_weights and self.init:
+            raise ValueError("--init brings its own encoders, so leave out learner.encoder_weights")
+        return self
+
     @model_validator(mode="after")
     def _fits_together(self) -> Self:
         if self.method not in METHODS and not plugins.is_reference(self.method):
             raise ValueError(unknown_name("method", self.method, [*METHODS, "module:attribute"]))
-        if not self.robots and self.port is None:
-            raise ValueError("robots cannot be 0 without --port, on which real ones could join")
         if self.lockstep and self.port is not None:
             raise ValueError("lockstep is exactly repeatable, which rules out real robots and people")
         if self.spec and (
@@ -121,7 +168,15 @@ class RunConfig(Section):
 
     @property
     def task_options(self) -> TaskOptions:
-        return TaskOptions(self.control, self.obs, self.max_steps, self.stock)
+        return TaskOptions(self.control, self.obs, self.max_steps, self.stock, step_limit=self.step_limit)
+
+    @property
+    def has_simulator(self) -> bool:
+        return not self.spec and self.task != RECORDED
+
+    @property
+    def is_offline(self) -> bool:
+        return not self.robots and self.port is None
 
     @property
     def simulated_robots(self) -> int:
@@ -163,7 +218,12 @@ def resolve(given: Layer, inherited: Layer | None = None) -> RunConfig:
     """The configuration of a new run. `inherited` comes between the preset and what is `given`."""
     chosen = (str(given.get(key)) for key in ("task", "obs", "control"))
     preset = preset_layers(str(given.get("preset", "fast")), *chosen)  # unknown names fail validation
-    base = merged(*preset, deployment_layer(given), inherited or {})
+    offline = is_offline(given)
+    base = merged(*preset, inherited or {}, {} if offline else deployment_layer(given))
+    if offline:
+        base = merged(_without_limits(merged(*preset)), offline_layer(given), inherited or {})
+        if given.get("max_seconds") is None:  # no other limit would be sure to end it
+            given = merged({"max_updates": base["max_updates"]}, given)
     if merged(base, given).get("port") is not None:  # a shift must not end by itself
         base = _without_limits(base)
     return _validated(_overridden(base, given))
@@ -213,6 +273,12 @@ def _all_fields(model: type[BaseModel], prefix: str = "") -> Iterator[tuple[str,
 def _explain(problem: Mapping[str, Any]) -> str:
     key, fields = ".".join(map(str, problem["loc"])), dict(_all_fields(RunConfig))
     match problem["type"]:
+        case "extra_forbidden" if problem["loc"][0] == "data":
+            return unknown_name("key in [[data]]", problem["loc"][-1], DataSource.model_fields)
+        case "literal_error" if key not in fields:
+            return f"{key} must be {problem['ctx']['expected']}, not {problem['input']!r}"
+        case "model_type" if key not in fields:
+            return f"a source of data is a path or a table, not {problem['input']!r}"
         case "extra_forbidden":
             misplaced = [name for name in fields if name.split(".")[-1] == problem["loc"][-1]]
             if misplaced:

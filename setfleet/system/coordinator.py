@@ -90,7 +90,13 @@ class Coordinator:
 
         So its robots move only when all credit is spent, and timing cannot change what they do.
         """
-        for stage in (self._save, self._learning.dispatch, self._evaluate, self._act):
+        learning, evaluating = self._learning.dispatch, self._evaluate
+        endless = self._run.config.is_offline  # its credit is, so an evaluation would never get a turn
+        for stage in (
+            self._save,
+            *((evaluating, learning) if endless else (learning, evaluating)),
+            self._act,
+        ):
             if stage() and self._run.supervisor.layout.serial:
                 return
 
@@ -141,7 +147,7 @@ class Coordinator:
         return self._data_limit() if self._learning.settled else None
 
     def _data_limit(self) -> str | None:
-        return data_limit(self._run.config, self._run.log.ledger.totals, self._learning.replay.windows)
+        return data_limit(self._run.config, self._run.log.ledger.totals, self._learning.replay)
 
     def _wait_until(self, done: Callable[[], bool]) -> bool:
         """Outlasts restarts and a full disk, unless the user has pressed Ctrl-C."""

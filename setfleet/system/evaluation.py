@@ -45,7 +45,7 @@ class Evaluation:
         self._run = run
         self._effort = effort
         self._trial: Trial | None = None
-        if not run.config.spec:
+        if run.config.has_simulator:
             run.supervisor.add(EVALUATOR, lambda: (build_evaluator, run.config, run.spec), steady=False)
 
     @property
@@ -66,13 +66,15 @@ class Evaluation:
         """Drops any trial in progress for one of the newest weights."""
         config = self._run.config
         self._trial = (
-            self._new_trial(final=True) if config.evaluation.final_episodes and not config.spec else None
+            self._new_trial(final=True) if config.evaluation.final_episodes and config.has_simulator else None
         )
 
     def dispatch(self, helpers: list[str]) -> bool:
         """`helpers` are workers that may share the episodes of a trial that robots are waiting for."""
         run, bundle, every = self._run, self._run.broadcast.bundle, self._run.config.evaluation.every
-        is_due = bundle and not run.config.spec and bundle.updates // every > self.evaluated_updates // every
+        is_due = (
+            bundle and run.config.has_simulator and bundle.updates // every > self.evaluated_updates // every
+        )
         if is_due and not self._trial and run.supervisor.is_idle(EVALUATOR):
             self._trial = self._new_trial(final=False)
         if not (trial := self._trial):

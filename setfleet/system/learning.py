@@ -14,12 +14,13 @@ from setfleet.learner.pacing import Credit, unspent_credit
 from setfleet.learner.state import LearnerReport, LearnerState
 from setfleet.policy.bundle import Bundle
 from setfleet.replay.service import Order, ReplayStatus
-from setfleet.system.components import build_learner, build_replay
+from setfleet.system.components import build_learner
 from setfleet.system.context import RunContext, may_compile
+from setfleet.system.feeding import REPLAY, Feeding
 from setfleet.system.fleet import count_actors
+from setfleet.system.pretrained import encoder_weights
 
-REPLAY, LEARNER = "replay", "learner"
-READ_BYTES = 2**20  # of the log per call, so that a rebuild is many short calls
+LEARNER = "learner"
 # A round is the updates of one call. It is short, so that corrections take effect soon.
 _ROUND_SECONDS, _MAX_ROUND = 0.15, 64
 _MAX_DEBT_SECONDS = 30  # of updates, owed to robots that cannot wait
@@ -27,7 +28,6 @@ _MAX_DEBT_SECONDS = 30  # of updates, owed to robots that cannot wait
 
 class Learning:
     def __init__(self, run: RunContext, stored_state: Callable[[], LearnerState | None]) -> None:
-        self.replay = ReplayStatus()
         self.position = Position()  # of the learner
         self.loss: float | None = None
         self.inside_share: float | None = None
@@ -46,12 +46,14 @@ class Learning:
         self._round = 1
         self._update_seconds: deque[float] = deque(maxlen=8)  # in each of the latest rounds
         self._cause_of_idling = "without_credit"
-        self._offset = 0  # in the log, of replay
-        self._rebuilt = False
         run.supervisor.add(
             LEARNER, self._learner_recipe, steady=not may_compile(run, run.config.learner_compute)
         )
-        run.supervisor.add(REPLAY, self._replay_recipe)
+        self._feeding = Feeding(run)
+
+    @property
+    def replay(self) -> ReplayStatus:
+        return self._feeding.status
 
     @property
     def backlog(self) -> int:
@@ -60,19 +62,21 @@ class Learning:
     @property
     def settled(self) -> bool:
         """Whether everything in the log has been learned from."""
-        return self._offset == self._run.log.length and not self.backlog and self._unexported is None
+        return self._feeding.is_current and not self.backlog and self._unexported is None
 
     def has_room(self, steps: int) -> bool:
         """Whether simulated robots may go on. `steps` is how far replay may lag behind the log."""
         config = self._run.config
         lag = self._run.log.ledger.totals.steps - self.replay.steps
-        return self._rebuilt and lag <= steps and self.backlog <= config.pacing.max_backlog
+        return self._feeding.rebuilt and lag <= steps and self.backlog <= config.pacing.max_backlog
 
     def dispatch(self) -> bool:
         """Starts whichever calls are due, and returns whether there was one."""
         self._publish(self._unpublished)
         started = self._train()
-        return (self._run.supervisor.is_idle(REPLAY) and (self._sample() or self._feed())) or started
+        return (
+            self._run.supervisor.is_idle(REPLAY) and (self._sample() or self._feeding.dispatch())
+        ) or started
 
     def _train(self) -> bool:
         supervisor = self._run.supervisor
@@ -104,41 +108,24 @@ class Learning:
         actors = count_actors(run.config.simulated_robots, run.config, run.supervisor.layout) + (
             run.config.port is not None
         )
-        return build_learner, run.config, run.spec, state, actors
-
-    def _replay_recipe(self) -> tuple[Any, ...]:
-        self.replay, self._offset, self._rebuilt = ReplayStatus(), 0, False
-        run = self._run
-        return (
-            build_replay,
-            run.config,
-            run.spec,
-            run.table,
-            list(run.decisions.standing.retractions.values()),
-        )
+        encoders = None if state else encoder_weights(run.config, run.spec)
+        return build_learner, run.config, run.spec, state, actors, encoders
 
     def _credit(self, position: Position) -> Credit:
-        replay = self.replay
-        return unspent_credit(
-            self._run.config.pacing, position, replay.steps, replay.windows, replay.episodes, replay.hidden
-        )
-
-    def _feed(self) -> bool:
-        log = self._run.log
-        if self._offset == log.length:
-            return False
-        payloads, offset = log.read(self._offset, READ_BYTES)
-        reached_end = offset == log.length
-
-        def fed(status: ReplayStatus) -> None:
-            self.replay, self._offset = status, offset
-            self._rebuilt |= reached_end
-
-        self._run.supervisor.submit(REPLAY, "add", payloads, then=fed)
-        return True
+        config, replay = self._run.config, self.replay
+        if not replay.can_sample:
+            return Credit(0, 0)
+        if (
+            config.is_offline
+        ):  # endless, but in stretches, so that evaluations fall on the same updates every time
+            return Credit(
+                min(_MAX_ROUND, config.evaluation.every - position.updates % config.evaluation.every), 0
+            )
+        counts = replay.steps, replay.windows, replay.episodes, replay.hidden, replay.stored_windows
+        return unspent_credit(config.pacing, position, *counts)
 
     def _sample(self) -> bool:
-        if self._batches is not None or not self._rebuilt or not self._run.broadcast.bundle:
+        if self._batches is not None or not self._feeding.rebuilt or not self._run.broadcast.bundle:
             return False
         if not self._run.supervisor.can_queue(
             LEARNER

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, replace
 from importlib.util import find_spec
+from typing import Any
 
 from setfleet.core import plugins
 from setfleet.core.errors import InputError, unknown_name
@@ -16,9 +17,11 @@ from setfleet.system import config as configs
 from setfleet.system.cluster import require_reachable
 from setfleet.system.components import choose_table, open_metrics
 from setfleet.system.config import RunConfig
-from setfleet.system.presets import HUMAN
+from setfleet.system.presets import HUMAN, RECORDED
+from setfleet.system.pretrained import encoder_weights
 from setfleet.system.run_folder import RunFolder
 from setfleet.system.runs import read_bundle, read_mentor
+from setfleet.system.sources import open_source, spec_of_data
 from setfleet.tasks.catalogue import BUILT_IN, task_spec
 from setfleet.tasks.opengl import choose_backend
 from setfleet.tasks.pusht.task import PUSHT
@@ -40,10 +43,18 @@ def plan_new_run(given: configs.Layer) -> RunPlan:
         if given.get("task", described.name) != described.name:
             raise InputError("give either a TASK or --spec, not both")
         given = configs.merged(given, {"task": described.name})
+    if given.get("data") and "task" not in given:
+        given = configs.merged(_task_of_data(given), given)
     config = configs.resolve(given)
+    for file in (source for source in config.data if source.path):
+        open_source(file)
     source = read_bundle(config.init) if config.init else None
-    inherited = {"policy": source.settings.model_dump()} if source else {}
-    if source and source.spec.name == config.task:
+    inherited: dict[str, Any] = {"policy": source.settings.model_dump()} if source else {}
+    if config.init and config.task == PUSHT.name and (earlier := RunFolder(config.init).config).exists():
+        inherited["step_limit"] = read_toml(earlier).get("step_limit")
+    if config.task == RECORDED:
+        described = source.spec if source else spec_of_data(config.data)
+    if source and source.spec.name == config.task and not described:
         control = source.spec.control if config.task in BUILT_IN else None
         given = configs.merged({"control": control, "obs": "image" if source.spec.images else "state"}, given)
     spec = described or task_spec(
@@ -59,17 +70,26 @@ def plan_new_run(given: configs.Layer) -> RunPlan:
         for key, (theirs, ours) in configs.differences(source.settings, config.policy):
             raise InputError(f"policy.{key} is {ours!r}, but the weights of {config.init} have {theirs!r}")
     _check(config, spec)
+    encoder_weights(config, spec)
     return RunPlan(config, spec, _find_mentor(config, spec))
+
+
+def _task_of_data(given: configs.Layer) -> configs.Layer:
+    """Data that was recorded in a built-in task says so. Any other is learned from without a simulator."""
+    files = [source for source in configs.resolve({"task": PUSHT.name, **given}).data if source.path]
+    spec = open_source(files[0]).spec if files else None
+    if spec and spec.name in BUILT_IN:
+        return {"task": spec.name, "control": spec.control, "obs": "image" if spec.images else None}
+    return {"task": RECORDED}
 
 
 def plan_resumed_run(folder: RunFolder, given: configs.Layer) -> RunPlan:
     config = configs.resolve_resumed(read_toml(folder.config), given)
     logged = LogReader(folder.log).spec if folder.log.exists() else None
-    spec = (
-        logged or read_spec(config.spec)
-        if config.spec
-        else task_spec(config.task, config.task_options, logged)
-    )
+    if config.has_simulator:
+        spec = task_spec(config.task, config.task_options, logged)
+    else:
+        spec = logged or (read_spec(config.spec) if config.spec else spec_of_data(config.data))
     _check(config, spec)
     return RunPlan(config, spec, read_mentor(folder) or _find_mentor(config, spec))
 
@@ -86,6 +106,11 @@ def _check(config: RunConfig, spec: TaskSpec) -> None:
                 raise InputError(
                     f"teacher.{key} would have no effect on your own teacher, {config.teacher.name}"
                 )
+    named = [source.teacher for source in config.data if source.teacher is not None]
+    if config.port is None and (
+        unknown := set(named) - {_name_in_log(config)}
+    ):  # operators may have any name
+        raise InputError(unknown_name("teacher in [[data]]", unknown.pop(), [_name_in_log(config)]))
     if config.realtime and not spec.rate_hz:
         raise InputError("realtime needs the task's rate; give its Task a rate_hz")
     if config.camera != CameraSettings() and not spec.images:
@@ -107,8 +132,13 @@ def _check(config: RunConfig, spec: TaskSpec) -> None:
         listen(config.gateway, config.port).close()
     if config.address:
         require_reachable(config.address)
-    elif spec.images and not config.spec and config.task in BUILT_IN.keys() - {PUSHT.name}:
+    elif spec.images and config.has_simulator and config.task in BUILT_IN.keys() - {PUSHT.name}:
         choose_backend()
+
+
+def _name_in_log(config: RunConfig) -> str:
+    name = config.teacher.name
+    return name if name == "scripted" or plugins.is_reference(name) else "policy"
 
 
 def _find_mentor(config: RunConfig, spec: TaskSpec) -> Bundle | None:

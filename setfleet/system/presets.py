@@ -4,6 +4,9 @@ from collections.abc import Mapping
 from typing import Any
 
 HUMAN = "human"  # as a teacher's name
+RECORDED = "recorded"  # as a task's name: there is only data
+
+_OFFLINE_UPDATES = 10_000
 
 _PRESETS: dict[str, dict[str, Any]] = {
     "fast": {"stop_at_success": 0.98, "max_episodes": 150},
@@ -62,6 +65,14 @@ _VARIANTS: dict[tuple[str, str], dict[str, Any]] = {
     ("fast", "pusht"): {  # a step is a thirtieth of the arena, and the task takes five times the updates
         "policy": {"history": 1, "horizon": 12, "execute_steps": 6, "offset_scale": 0.2, "crop": 2},
         "teacher": {"threshold": 0.02, "takeover_steps": 12},
+        "sets": {"demonstration_radius": 0.002},
+        "learner": {"decay_updates": 12_000},
+        "evaluation": {"every": 2000},
+    },
+    ("fast", "maze"): {
+        "policy": {"network": "local", "history": 1, "offset_scale": 0.15, "execute_steps": 8},
+        "teacher": {"threshold": 0.02},
+        "sets": {"demonstration_radius": 0.0},
         "learner": {"decay_updates": 12_000},
         "evaluation": {"every": 2000},
     },
@@ -87,3 +98,28 @@ def deployment_layer(given: Mapping[str, Any]) -> dict[str, Any]:
     return {"pacing": pacing} | (
         {"robots": 0, "port": 8765} if given.get("spec") else {"robots": 1, "port": 0}
     )
+
+
+def is_offline(given: Mapping[str, Any]) -> bool:
+    """Data is all that a run learns from, unless it is also given robots, a teacher or a port."""
+    taught = given.get("teacher") if given.get("robots") is None else given["robots"]
+    return bool(given.get("data")) and not taught and given.get("port") is None
+
+
+def offline_layer(given: Mapping[str, Any]) -> dict[str, Any]:
+    """The learning rate decays over the whole run, however long that is."""
+    updates = given["max_updates"] if isinstance(given.get("max_updates"), int) else _OFFLINE_UPDATES
+    layer: dict[str, Any] = {
+        "robots": 0,
+        "max_updates": _OFFLINE_UPDATES,
+        "learner": {"decay_updates": max(1, updates)},
+    }
+    if given.get("preset", "fast") == "fast":
+        layer |= {"evaluation": {"every": 5000}}
+        layer["learner"] |= {"final_learning_rate": 1e-4, "warmup_updates": 100, "average": 0.995}
+        if given.get("task") == "pusht":  # people take longer steps than the limit, and gather speed
+            layer |= {
+                "step_limit": False,
+                "policy": {"history": 2, "horizon": 16, "execute_steps": 4, "offset_scale": 0.3},
+            }
+    return layer

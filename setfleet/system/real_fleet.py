@@ -11,10 +11,11 @@ from setfleet.deploy.gateway.news import News, Opening, Report
 from setfleet.system.components import build_gateway
 from setfleet.system.context import RunContext
 from setfleet.system.fake_arms import FakeArms
+from setfleet.system.feeding import REPLAY
 from setfleet.system.fleet import Fleet
 from setfleet.system.journal import logger
 from setfleet.system.layout import GATEWAY
-from setfleet.system.learning import LEARNER, REPLAY, Learning
+from setfleet.system.learning import LEARNER, Learning
 from setfleet.system.run_folder import Summary
 
 _EXCHANGE_SECONDS, _PROBE_SECONDS = 0.05, 5.0
@@ -51,7 +52,7 @@ class RealFleet:
 
     def dispatch(self, wants_steps: bool) -> None:
         run, supervisor, now = self._run, self._run.supervisor, time.monotonic()
-        if not self._learning.replay.windows:  # as after a retraction, when the gate waits for new probes
+        if not self._learning.replay.can_sample:  # as after a retraction, when the gate waits for new probes
             self._next_probes, self._probes = 0.0, None
         elif now >= self._next_probes and supervisor.can_queue(REPLAY):
             self._next_probes = now + _PROBE_SECONDS

@@ -113,8 +113,8 @@ def _columns(path: Path) -> dict[str, Array]:
 
 
 def _film(folder: RunFolder, config: RunConfig) -> bytes | str:
-    if config.spec:
-        return "No film: real robots have no simulator."
+    if not config.has_simulator:
+        return "No film: this run has no simulator."
     with tempfile.TemporaryDirectory() as scratch:
         try:
             film_policy(

@@ -21,6 +21,7 @@ class RunFolder:
         self.config = self.path / "config.toml"
         self.packages = self.path / "packages.json"
         self.log = self.path / "episodes.log"
+        self.data = self.path / "data"
         self.checkpoints = self.path / "checkpoints"
         self.policy = self.path / "policy.safetensors"
         self.mentor = self.path / "teacher.safetensors"
@@ -38,6 +39,12 @@ class RunFolder:
         self.stop_request = self.path / ".stop"
         self.robots_request = self.path / ".robots"
         self._lock = self.path / ".lock"
+
+    def source_log(self, source: int) -> Path:
+        return self.data / f"{source}.log"
+
+    def source_annotation(self, source: int) -> Path:
+        return self.data / f"{source}.safetensors"
 
     def require_run(self) -> None:
         if not self.config.is_file():

@@ -69,6 +69,8 @@ def scale(run: PathLike, robots: int) -> None:
         raise InputError(f"robots must be from 1 to {MAX_ROBOTS}")
     folder = _running(run)
     config = resolve(read_toml(folder.config))
+    if config.is_offline:
+        raise InputError(f"{folder.path} learns from data alone; to add robots, start a run with --init")
     if config.spec or config.teacher.name == HUMAN:
         raise InputError(
             f"the robots of {folder.path} join through its gateway; start one with `setfleet robot`"

@@ -53,7 +53,9 @@ class Summariser:
     def write(self, state: str, effort: dict[str, float], durable: bool) -> Summary:
         run, learning, passed = self._run, self._learning, self._evaluation.passed
         bundle = passed.bundle if passed else run.broadcast.bundle
-        self._known["windows"] = max(self._known["windows"], learning.replay.windows)
+        self._known["windows"] = max(
+            self._known["windows"], learning.replay.windows + learning.replay.stored_windows
+        )
         if trial := self._evaluation.latest:
             score = trial.score
             self._known |= {key: score[key] for key in ("success", "interval", "scores")}

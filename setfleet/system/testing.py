@@ -49,8 +49,10 @@ def evaluate(
     folder.require_run()
     here = {"camera": camera, "stock": stock, "device": device, "precision": "auto"}
     bundle, config = read_bundle(run), resolve(merged(read_toml(folder.config), here))
-    if config.spec:
-        raise InputError(f"{folder.path} is a run of real robots, with no simulator to evaluate in")
+    if not config.has_simulator:
+        raise InputError(
+            f"{folder.path} learned from real robots or data alone, with no simulator to evaluate in"
+        )
     task_spec(config.task, config.task_options, bundle.spec).require_same(bundle.spec, str(folder.policy))
     if camera and not bundle.spec.images:
         raise InputError(f"the policy of {folder.path} has no cameras to perturb")

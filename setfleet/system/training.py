@@ -32,6 +32,7 @@ from setfleet.system.preflight import RunPlan, plan_new_run, plan_resumed_run
 from setfleet.system.reporting import write_report
 from setfleet.system.run_folder import RunFolder, Summary
 from setfleet.system.runs import read_bundle
+from setfleet.system.sources import stage_sources
 from setfleet.system.supervisor import Supervisor
 
 _SAMPLING_SECONDS, _QUICK_REPORT_BYTES = 1.0, 2**25
@@ -98,11 +99,12 @@ def run_in_folder(
     config, journal, table = plan.config, Journal(folder), choose_table(plan.config)
     store = CheckpointStore(folder.checkpoints, config.recovery.keep_checkpoints, journal.warn)
     with ExitStack() as stack:
-        interrupts = stack.enter_context(Interrupts())
         engine = "lockstep" if config.lockstep else "Ray"
         try:
             _write_settings(folder, plan)
-            robots = "real" if config.spec else config.robots
+            stage_sources(folder, config, plan.spec)  # while Ctrl-C still ends it at once
+            interrupts = stack.enter_context(Interrupts())
+            robots = "no" if config.is_offline else "real" if config.spec else config.robots
             journal.note(f"{config.task}: {robots} robots, {engine}, {table} table, in {folder.path}")
             log = stack.enter_context(closing(_open_log(folder, plan, store, journal)))
             decisions = Decisions(folder.decisions)

@@ -5,7 +5,8 @@ from setfleet.deploy.versions import Versions
 from setfleet.learner.state import LearnerState
 from setfleet.system.checkpoints import CheckpointStore
 from setfleet.system.context import RunContext
-from setfleet.system.learning import LEARNER, REPLAY
+from setfleet.system.feeding import REPLAY
+from setfleet.system.learning import LEARNER
 
 
 class Undoing:

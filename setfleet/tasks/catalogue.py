@@ -10,6 +10,7 @@ from setfleet.tasks.arms.can import CAN
 from setfleet.tasks.arms.lift import LIFT
 from setfleet.tasks.arms.square import SQUARE
 from setfleet.tasks.arms.two_arm_lift import TWO_ARM_LIFT
+from setfleet.tasks.maze.task import MAZE
 from setfleet.tasks.options import TaskOptions
 from setfleet.tasks.pusht.task import PUSHT
 
@@ -21,7 +22,7 @@ class Simulator(Protocol):
     def make_robot(self, options: TaskOptions = ...) -> SimulatedRobot: ...
 
 
-BUILT_IN: dict[str, Simulator] = {PUSHT.name: PUSHT}
+BUILT_IN: dict[str, Simulator] = {PUSHT.name: PUSHT, MAZE.name: MAZE}
 BUILT_IN |= {task.name: task for task in (CAN, LIFT, SQUARE, TWO_ARM_LIFT)}
 
 
@@ -44,6 +45,12 @@ def find_task(name: str) -> Simulator:
 
 def task_spec(name: str, options: TaskOptions, stored: TaskSpec | None = None) -> TaskSpec:
     task = find_task(name)
+    if options.variant not in (None, *(variants := getattr(task, "variants", ()))):
+        raise InputError(
+            unknown_name("variant", str(options.variant), variants) if variants else f"{name} has no variants"
+        )
+    if not options.step_limit and task is not PUSHT:
+        raise InputError("only pusht can do without its step_limit")
     try:
         return task.make_spec(options, stored)
     except InputError:

@@ -13,3 +13,5 @@ class TaskOptions:
     max_steps: int | None = None
     stock: bool = False  # step the unmodified simulator
     filmed: bool = False  # `render` will be called
+    step_limit: bool = True  # Push-T only
+    variant: str | None = None  # a poorer source of data, such as a jittery planner

@@ -35,7 +35,7 @@ def test_a_given_limit_replaces_the_presets():
         ({"learner": {"batch_size": 1}}, "did you mean 'pacing.batch_size'?"),
         ({"method": "spd"}, "did you mean 'sdp'?"),
         ({"preset": "Paper"}, "did you mean 'paper'?"),
-        ({"policy": {"network": "x"}}, "choose from mlp, unet"),
+        ({"policy": {"network": "x"}}, "choose from local, mlp, unet"),
         ({"robots": 0}, "robots cannot be 0"),
         ({"robots": True}, "robots cannot be True"),
         ({"max_seconds": float("nan")}, "max_seconds cannot be nan"),

@@ -5,6 +5,7 @@ import math
 import numpy as np
 
 from setfleet.core.arrays import Array, Observation
+from setfleet.core.errors import InputError
 from setfleet.core.records import Outcome
 from setfleet.core.rotations import from_vector, yaw_of
 from setfleet.tasks.arms.camera import cameras_of
@@ -15,6 +16,7 @@ from setfleet.tasks.arms.scene import (
     ARM_JOINTS,
     OPEN,
     PANDA_JOINTS,
+    ROBOSUITE_ACTION,
     Command,
     Hand,
     Scene,
@@ -24,6 +26,7 @@ from setfleet.tasks.arms.scene import (
 from setfleet.tasks.options import TaskOptions
 
 _FILM_SIZE, _GLANCE_SIZE = (384, 384), (256, 256)
+_FURTHEST_TARGET = 0.4  # metres
 _WRIST_AT_HOME = math.pi / 4
 _FLIPPED = 1.2  # radians of roll in the forearm, which is the fifth joint
 
@@ -71,6 +74,33 @@ class PandaRobot:
         elif self._steps >= self._max_steps:
             self.outcome = Outcome.FAILURE
         return np.concatenate(sent)
+
+    def show(self, state: Array) -> None:
+        """Observes a recorded state: MuJoCo's time, positions and velocities, end to end."""
+        import mujoco
+
+        model, data = self._physics.model, self._physics.data
+        if len(state) != (size := 1 + model.nq + model.nv):
+            raise InputError(
+                f"its states have {len(state)} values, but those of {self._task.name} have {size}"
+            )
+        data.qpos[:], data.qvel[:] = np.split(state[1:], [model.nq])
+        mujoco.mj_forward(model, data)
+        self._sense()
+        self.outcome = Outcome.SUCCESS if self._physics.succeeded() else Outcome.RUNNING
+
+    def translate(self, action: Array, control: str) -> Array:
+        """An action of robosuite's pose controller at the state last shown, in this robot's control mode."""
+        actions = []
+        for part, hand in zip(action.reshape(-1, ROBOSUITE_ACTION), self.scene.hands, strict=True):
+            if control == "velocity":
+                command = CONTROLS[control].decode(part.clip(-1, 1), hand)
+            elif math.dist(part[:3], hand.position) < _FURTHEST_TARGET:
+                command = Command(part[:3], from_vector(part[3:6]), float(part[6]))
+            else:
+                raise InputError("its actions are too far from the hand to be absolute world-frame targets")
+            actions.append(self._control.limited(self._control.encode(command, hand), hand))
+        return self._box.clip(np.concatenate(actions))
 
     def hold(self) -> Array:
         hands = zip(self.scene.hands, self._grippers, strict=True)

@@ -11,6 +11,7 @@ REACH = 0.05  # a position target is pulled to within this distance of the hand
 OPEN, CLOSE = -1.0, 1.0
 # The Pandas come first in a model, each with seven joints and then two fingers.
 ARM_JOINTS, PANDA_JOINTS = 7, 9
+ROBOSUITE_ACTION = 7  # values for each arm: position, rotation vector, gripper
 
 
 def grip_site(arm: int) -> str:

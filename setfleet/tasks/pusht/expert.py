@@ -16,7 +16,6 @@ from setfleet.core.arrays import Array
 from setfleet.tasks.pusht import task
 
 ARENA, REACH = task.ARENA.high[0], task.PUSHER_REACH
-CENTRE_OF_MASS = np.array([0.0, 45.0])  # the origin is the middle of the bar's outer edge
 _PUSHER_RADIUS, _INERTIA = 15.0, 3000.0  # the inertia is per unit of mass
 _BOXES = np.array([[0.0, 15.0, 60.0, 15.0], [0.0, 75.0, 15.0, 45.0]])  # centre and half size: bar, stem
 # Where it pushes: start, end, inward normal. Not under the bar: that is so close to the stem's sides that a
@@ -58,14 +57,14 @@ def _is_clear(start: Array, ends: Array, margin: float) -> Array:
 
 
 @cache
-def _map() -> _Map:
+def _map(centre_of_mass: tuple[float, float] = task.CENTRE_OF_MASS) -> _Map:
     contacts = [
         (point, normal)
         for start, end, normal in _FACES
         for point in np.linspace(start, end, 1 + round(float(np.hypot(*np.subtract(end, start))) / 4.5))
     ]
     points, normals = (np.array(column, float) for column in zip(*contacts, strict=True))
-    levers = points - CENTRE_OF_MASS
+    levers = points - centre_of_mass
     turns = (levers[:, 0] * normals[:, 1] - levers[:, 1] * normals[:, 0]) / _INERTIA
     touching = points - _PUSHER_RADIUS * normals
     angles = np.linspace(0, 2 * np.pi, 12, endpoint=False)
@@ -83,13 +82,15 @@ def _walks(usable: bytes) -> Array:
     return np.asarray(np.minimum(walks, _FAR) + _FAR * ~allowed[:, None])
 
 
-def pusher_target(pusher: Array, error: Array, origin: Array, rotation: Array) -> Array:
+def pusher_target(
+    pusher: Array, error: Array, origin: Array, rotation: Array, centre_of_mass: tuple[float, float]
+) -> Array:
     """Where to send the pusher, in the block's frame.
 
     `error` is the shift of the centre of mass and the weighted turn that would reach the goal. `origin` and
     `rotation` place the block in the arena.
     """
-    chart = _map()
+    chart = _map(centre_of_mass)
     in_arena = np.abs(chart.waypoints @ rotation.T + origin - ARENA / 2).max(axis=1) < ARENA / 2 + 2
     margin = min(_PATH_CLEARANCE, float(_clearance(pusher)) - 1)
     legs = np.hypot(*(chart.waypoints - pusher).T)

@@ -15,10 +15,15 @@ ARENA = Box((0.0, 0.0), (512.0, 512.0), "px")
 PUSHER_REACH = 15.0  # pixels: a target is pulled to within this distance of the pusher
 _IMAGE_SIZE, _FILM_SIZE = (96, 96), (384, 384)
 _MAX_STEPS = 500
+# Without the step limit, the rules are those of Diffusion Policy's benchmark.
+_FREE_COVERAGE, _FREE_STEPS = 0.95, 300
+CENTRE_OF_MASS = (0.0, 45.0)  # the origin is the middle of the bar's outer edge
+_ALTERED_CENTRE = (0.0, 90.0)  # a weight in the foot of the stem
 
 
 class PushT:
     name = "pusht"
+    variants = ("altered-block",)
 
     def make_spec(self, options: TaskOptions = TaskOptions(), stored: TaskSpec | None = None) -> TaskSpec:
         mode, seeing = options.control or "absolute", options.obs == "image"
@@ -44,7 +49,7 @@ class PushT:
         )
 
     def make_robot(self, options: TaskOptions = TaskOptions()) -> "Pusher":
-        return Pusher(self.make_spec(options), options.max_steps or _MAX_STEPS)
+        return Pusher(self.make_spec(options), options)
 
 
 def _rotation(angle: float) -> Array:
@@ -56,29 +61,43 @@ class Pusher:
     outcome: Outcome
     scores: dict[str, float]
 
-    def __init__(self, spec: TaskSpec, max_steps: int) -> None:
+    def __init__(self, spec: TaskSpec, options: TaskOptions) -> None:
         from setfleet.tasks.pusht import expert  # SciPy is too slow to import for a refused command
 
         self._expert, self._gym = expert, import_headless("gym_pusht.envs.pusht")
-        self.env = self._gym.PushTEnv()
+        self._centre = _ALTERED_CENTRE if options.variant else CENTRE_OF_MASS
+        self.env = self._gym.PushTEnv(block_cog=self._centre if options.variant else None)
         self._spec = spec
-        self._max_steps = max_steps
+        self._step_limit = options.step_limit
+        self._max_steps = options.max_steps or (_MAX_STEPS if options.step_limit else _FREE_STEPS)
 
     def reset(self, seed: int) -> None:
         self._sense(self.env.reset(seed=seed)[0])
         self._steps = 0
         self.outcome, self.scores = Outcome.RUNNING, {"best_coverage": 0.0}
 
+    def show(self, state: Array) -> None:
+        """Observes a recorded state: the pusher's x and y, then the block's x, y and angle."""
+        self.env.agent.position, self.env.block.angle = state[:2].tolist(), float(state[4])
+        self.env.block.position = state[2:4].tolist()  # after the angle, which would move it
+        for body in (self.env.agent, self.env.block):
+            self.env.space.reindex_shapes_for_body(body)
+        self._sense(state)
+
+    def translate(self, action: Array, control: str) -> Array:
+        """A recorded action of the state last shown, in this robot's control mode."""
+        return self._encode(self._target(action, control))
+
     def step(self, action: Array) -> Array:
-        action = self._spec.action.clip(action)
-        absolute = self._spec.control == "absolute"
-        target = self._limited(action if absolute else self._pusher + PUSHER_REACH * action)
-        sent = self._encode(target)
+        target = self._target(self._spec.action.clip(action), self._spec.control)
+        sent = self._encode(target := self._limited(target) if self._step_limit else target)
         state, _, _, _, info = self.env.step(target)
         self._sense(state)
         self._steps += 1
         self.scores["best_coverage"] = max(self.scores["best_coverage"], info["coverage"])
-        if info["coverage"] > SUCCESS_COVERAGE:
+        if not self._step_limit:
+            self.scores["score"] = min(1.0, self.scores["best_coverage"] / _FREE_COVERAGE)
+        if info["coverage"] > (SUCCESS_COVERAGE if self._step_limit else _FREE_COVERAGE):
             self.outcome = Outcome.SUCCESS
         elif self._steps >= self._max_steps:
             self.outcome = Outcome.FAILURE
@@ -88,7 +107,8 @@ class Pusher:
         return self.step(self._encode(self._pusher))
 
     def expert_action(self) -> Array:
-        target = self._expert.pusher_target(self._local, self._error, self._origin, self._rotation)
+        error = self._error_about(self._centre)
+        target = self._expert.pusher_target(self._local, error, self._origin, self._rotation, self._centre)
         return self._encode(self._limited(self._origin + self._rotation @ target))
 
     def render(self) -> Array:
@@ -101,6 +121,17 @@ class Pusher:
     def projection(self) -> Array:
         """From (x, y, 1) to that picture's (right, down, 1), as shares of its size."""
         return np.diag([*1 / np.array(ARENA.high), 1])
+
+    def _target(self, action: Array, control: str) -> Array:
+        return action if control == "absolute" else self._pusher + PUSHER_REACH * action
+
+    def _error_about(self, point: tuple[float, float]) -> Array:
+        """The shift of that point of the block and the weighted turn that reach the goal, in its frame."""
+        goal = self.env.goal_pose
+        shift = (
+            goal[:2] + _rotation(goal[2]) @ point - (self._origin + self._rotation @ point)
+        ) @ self._rotation
+        return np.array([*shift, self._expert.TURN_WEIGHT * math.remainder(goal[2] - self._angle, math.tau)])
 
     def _limited(self, target: Array) -> Array:
         offset, reach = ARENA.clip(target) - self._pusher, PUSHER_REACH
@@ -119,20 +150,16 @@ class Pusher:
 
     def _sense(self, state: Array) -> None:
         self._pusher, self._origin, self._rotation = state[:2], state[2:4], _rotation(state[4])
-        goal, middle = self.env.goal_pose, self._expert.CENTRE_OF_MASS
-        centre = self._origin + self._rotation @ middle
-        shift = (goal[:2] + _rotation(goal[2]) @ middle - centre) @ self._rotation
-        self._error = np.array(
-            [*shift, self._expert.TURN_WEIGHT * math.remainder(goal[2] - state[4], math.tau)]
-        )
-        distance = max(math.hypot(*self._error), 1e-9)
+        self._angle, centre = state[4], self._origin + self._rotation @ CENTRE_OF_MASS
+        error = self._error_about(CENTRE_OF_MASS)
+        distance = max(math.hypot(*error), 1e-9)
         self._local = (self._pusher - self._origin) @ self._rotation
         self.observation = {
             "pusher_position": self._pusher,
             "block_heading": self._rotation[:, 0],
             "pusher_offset": (self._pusher - centre) @ self._rotation,
             "corner_offsets": np.tanh((self._expert.CORNERS - self._local) / 25).ravel(),
-            "goal_direction": self._error / distance,
+            "goal_direction": error / distance,
             "goal_distance": np.log1p([distance]),
         }
         if self._spec.images:

@@ -1,0 +1,121 @@
+"""Makes a recording mean what a task's spec says, or refuses it."""
+
+import math
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+from PIL import Image
+
+from setfleet.core.arrays import Array
+from setfleet.core.errors import InputError, describe
+from setfleet.core.spec import TaskSpec
+from setfleet.datasets.recording import Frames, RecordedEpisode, Recording
+from setfleet.datasets.resampling import resample
+
+# (observations by key, actions), each with a row per step -> the same for the task.
+EpisodeMapping = Callable[[dict[str, Any], Array], tuple[Mapping[str, Any], Array]]
+_NEEDS_MAPPING = "give it a mapping = module:function"
+_OUTSIDE, _MOST_OUTSIDE = 1.2, 0.2  # a normalised action; a share of an episode's steps
+_SAME_RATE = 1e-2
+
+
+def fitted(recording: Recording, spec: TaskSpec, mapping: EpisodeMapping | None = None) -> Recording:
+    if not mapping:
+        _require_same_meaning(recording, spec)
+    stride = recording.rate_hz / spec.rate_hz if recording.rate_hz and spec.rate_hz else 1.0
+    resamples = not math.isclose(stride, 1, rel_tol=_SAME_RATE)
+    if resamples and spec.control == "velocity" and not mapping:
+        rates = f"{recording.rate_hz:g} Hz, not {spec.rate_hz:g}"
+        raise InputError(f"it is at {rates}, and offsets per step would have to be scaled; {_NEEDS_MAPPING}")
+
+    def read() -> Iterator[RecordedEpisode]:
+        for episode in recording.read():
+            episode = _selected(_mapped(episode, mapping) if mapping else episode, spec)
+            yield resample(episode, stride, spec.control == "absolute") if resamples else episode
+
+    sizes = {key: box.size for key, box in spec.observations.items()}
+    return replace(
+        recording,
+        read=read,
+        vectors=sizes,
+        images=spec.images,
+        action_size=spec.action.size,
+        rate_hz=spec.rate_hz,
+        spec=spec,
+    )
+
+
+def _require_same_meaning(recording: Recording, spec: TaskSpec) -> None:
+    own = recording.spec or spec
+    for what, theirs, ours in (
+        ("width", recording.action_size, spec.action.size),
+        ("control", recording.control, spec.control),
+        ("frame", own.frame, spec.frame),
+        ("units", own.action.units, spec.action.units),
+    ):
+        if theirs != ours and not {theirs, ours} & {None, "", "unspecified"}:
+            raise InputError(
+                f"its actions have {what} {theirs!r}, but those of {spec.name} {ours!r}; {_NEEDS_MAPPING}"
+            )
+
+
+def _mapped(episode: RecordedEpisode, mapping: EpisodeMapping) -> RecordedEpisode:
+    def apply(actions: Array) -> tuple[Mapping[str, Any], Array]:
+        """The mapping never meets a NaN: the action sent stands in for one that is absent."""
+        absent = np.isnan(actions[:, :1])
+        observations = {key: np.array(values) for key, values in episode.vectors.items()} | dict(
+            episode.images
+        )
+        try:
+            observations, result = mapping(observations, np.where(absent, episode.sent, actions))  # type: ignore[assignment]
+            result = np.asarray(result, np.float32).reshape(len(episode), -1)
+        except Exception as error:
+            raise InputError(f"its mapping(observations, actions) fails: {describe(error)}") from error
+        if not np.isfinite(result).all():
+            raise InputError("its mapping gives actions that are not finite")
+        return observations, np.where(absent, np.nan, result)
+
+    observations, sent = apply(episode.sent)
+    return replace(
+        episode,
+        vectors={key: np.asarray(values) for key, values in observations.items() if not callable(values)},
+        images={key: frames for key, frames in observations.items() if callable(frames)},
+        sent=sent,
+        taught=apply(episode.taught)[1],
+        proposed=apply(episode.proposed)[1],
+    )
+
+
+def _selected(episode: RecordedEpisode, spec: TaskSpec) -> RecordedEpisode:
+    """With just the task's observations, each in the task's shape."""
+    missing = (spec.observations.keys() - episode.vectors) | (spec.images.keys() - episode.images)
+    if missing:
+        present = ", ".join([*episode.vectors, *episode.images]) or "none"
+        raise InputError(
+            f"{spec.name} observes {', '.join(sorted(missing))}, but it has {present}; {_NEEDS_MAPPING}"
+        )
+    shapes = {key: (episode.vectors[key], box.size) for key, box in spec.observations.items()}
+    for key, (values, size) in (shapes | {"action": (episode.sent, spec.action.size)}).items():
+        if values.size != len(episode) * size:
+            raise InputError(
+                f"{key} has shape {values.shape}, not ({len(episode)}, {size}); {_NEEDS_MAPPING}"
+            )
+    if (np.abs(spec.action.normalise(episode.sent)) > _OUTSIDE).any(axis=1).mean() > _MOST_OUTSIDE:
+        raise InputError(
+            f"its actions lie outside the bounds of {spec.name}, so their units must differ; {_NEEDS_MAPPING}"
+        )
+    vectors = {key: episode.vectors[key].reshape(len(episode), -1) for key in spec.observations}
+    images = {key: partial(_resized, episode.images[key], size) for key, size in spec.images.items()}
+    return replace(episode, vectors=vectors, images=images)
+
+
+def _resized(frames: Frames, size: tuple[int, int]) -> Iterator[Array]:
+    for frame in frames():
+        yield (
+            frame
+            if frame.shape[:2] == size
+            else np.asarray(Image.fromarray(frame).resize(size[::-1], reducing_gap=2))
+        )

@@ -1,0 +1,1 @@
+"""A point that must find its way between walls."""

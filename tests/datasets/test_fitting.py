@@ -1,0 +1,92 @@
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import setfleet
+from setfleet.core.records import Mode, Outcome
+from setfleet.datasets.fitting import fitted
+from setfleet.datasets.recording import RecordedEpisode, Recording
+from setfleet.system.data_files import open_recording
+from setfleet.tasks.catalogue import find_task
+from setfleet.tasks.options import TaskOptions
+from tests.fakes import SPEC
+
+AT_10_HZ = replace(SPEC, rate_hz=10.0, control="absolute")
+
+
+def ramp(steps=12, width=2, **described):
+    """The state rises by 0.01 a step, and each action is the next state. The teacher drives from step 6."""
+    state = np.arange(steps)[:, None] * np.full(width, 0.01)
+    taught = np.where(np.arange(steps)[:, None] >= 6, state + 0.01, np.nan)
+    modes = np.where(np.isnan(taught[:, 0]), Mode.AUTONOMOUS, Mode.TAKEOVER)
+    episode = RecordedEpisode({"state": state}, state + 0.01, taught, taught * np.nan, modes, Outcome.SUCCESS)
+    return Recording(
+        Path("ramp"), "test", 1, lambda: iter([episode]), {"state": width}, {}, width, **described
+    )
+
+
+@pytest.mark.parametrize(("rate", "steps"), [(30, 4), (15, 8), (5, 24)])
+def test_at_another_rate_each_target_is_still_the_next_state(rate, steps):
+    [episode] = fitted(ramp(rate_hz=rate), AT_10_HZ).read()
+    assert len(episode) == steps
+    assert episode.vectors["state"][1] == pytest.approx(0.001 * rate)
+    assert episode.sent[1:-2] == pytest.approx(episode.vectors["state"][2:-1])
+    assert np.array_equal(episode.modes == Mode.TAKEOVER, np.isfinite(episode.taught[:, 0]))
+
+
+@pytest.mark.parametrize(
+    ("recording", "spec", "cause"),
+    [
+        (ramp(width=3), AT_10_HZ, "width 3"),
+        (ramp(control="velocity"), AT_10_HZ, "control 'velocity'"),
+        (ramp(steps=300), AT_10_HZ, "outside the bounds"),
+        (ramp(rate_hz=30), replace(AT_10_HZ, control="velocity"), "30 Hz, not 10"),
+        (ramp(), replace(SPEC, observations={"joints": SPEC.action}), "observes joints, but it has state"),
+    ],
+)
+def test_other_actions_or_observations_are_refused_without_a_mapping(recording, spec, cause):
+    with pytest.raises(setfleet.InputError, match=f"{cause}.*mapping"):
+        list(fitted(recording, spec).read())
+
+
+def test_a_mapping_changes_every_kind_of_action_and_leaves_absent_ones_absent():
+    [episode] = fitted(
+        ramp(width=3), SPEC, lambda seen, actions: ({"state": seen["state"][:, :2]}, -actions[:, :2])
+    ).read()
+    assert episode.sent[0] == pytest.approx([-0.01, -0.01])
+    assert np.array_equal(episode.taught[6:], episode.sent[6:])
+    assert np.isnan(episode.taught[:6]).all()
+    assert np.isnan(episode.proposed).all()
+
+
+@pytest.mark.parametrize("control", ["absolute", "velocity"])
+def test_raw_robosuite_demonstrations_lift_the_cube_in_our_task(outside_data, tmp_path, control):
+    path = outside_data / "robosuite_raw/lift_v140_demo.hdf5"
+    assert setfleet.import_data(path, tmp_path / "lift", task="lift", task_control=control)["steps"] == 1384
+    robot, lifted = find_task("lift").make_robot(TaskOptions(control, max_steps=1000)), 0
+    for raw, ours in zip(open_recording(path).read(), open_recording(tmp_path / "lift").read(), strict=True):
+        robot.reset(0)
+        robot.show(raw.states[0])
+        assert ours.vectors["object_position"][0] == pytest.approx(robot.observation["object_position"])
+        for action in ours.sent:
+            robot.step(action)
+        assert ours.outcome is Outcome.SUCCESS
+        assert robot.observation["hand_position"] == pytest.approx(
+            ours.vectors["hand_position"][-1], abs=0.01
+        )
+        lifted += robot.outcome is Outcome.SUCCESS
+    assert lifted >= (3 if control == "absolute" else 2)  # offsets drift by millimetres over 400 steps
+    with pytest.raises(setfleet.InputError, match=r"lift_v140_demo.*mapping"):
+        setfleet.import_data(path, tmp_path / "can", task="can")
+
+
+def test_recorded_push_t_actions_lead_where_they_did_when_recorded(outside_data):
+    episode = next(open_recording(outside_data / "pusht_cchi/pusht_cchi_v7_replay.zarr").read())
+    robot, states = find_task("pusht").make_robot(TaskOptions(step_limit=False)), episode.vectors["state"]
+    robot.reset(0)
+    robot.show(states[0].astype(float))
+    for action in episode.sent[:-1]:
+        robot.step(action)
+    assert robot.env.get_obs() == pytest.approx(states[-1], abs=1)

@@ -1,0 +1,114 @@
+import shutil
+
+import numpy as np
+import pytest
+
+import setfleet
+from setfleet.system.runs import read_bundle
+from setfleet.system.sources import Annotation
+from tests.fakes import QUICK, REACH, same_weights
+
+FAST = {**QUICK, "lockstep": True}
+
+
+@pytest.fixture(scope="module")
+def demonstrations(tmp_path_factory):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.chdir(__file__.partition("/tests/")[0])
+        return setfleet.generate_data(REACH, tmp_path_factory.mktemp("data") / "reach", episodes=60)["out"]
+
+
+@pytest.fixture(scope="module")
+def mazes(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("maze")
+    for name, variant, seed in (("smooth", None, 0), ("also-smooth", None, 1), ("jittery", "rrt", 0)):
+        assert setfleet.generate_data("maze", folder / name, 40, variant, seed)["successes"] == 40
+    return folder
+
+
+def test_demonstrations_alone_teach_the_task_and_corrections_can_follow(tmp_path, demonstrations):
+    summary = setfleet.train(
+        REACH, out=tmp_path / "offline", data=demonstrations, max_updates=400, lockstep=True
+    )
+    assert (summary["robots"], summary["env_steps"], summary["updates"]) == (0, 0, 400)
+    assert summary["success"] >= 0.9
+    mixed = setfleet.train(
+        REACH,
+        out=tmp_path / "on",
+        init=tmp_path / "offline",
+        data=[demonstrations],
+        robots=2,
+        max_episodes=4,
+        lockstep=True,
+    )
+    assert mixed["windows"] >= summary["windows"]
+    assert mixed["env_steps"] > 0
+    assert mixed["success"] >= 0.9
+
+
+def test_without_a_simulator_a_resumed_run_equals_an_unbroken_one_though_its_data_is_gone(
+    tmp_path, demonstrations
+):
+    shutil.copytree(demonstrations, data := tmp_path / "data")
+    settings = {**FAST, "data": [data], "learner": {"decay_updates": 60}}
+    assert setfleet.train(out=tmp_path / "whole", max_updates=60, **settings)["success"] is None
+    setfleet.train(out=tmp_path / "halves", max_updates=25, **settings)
+    shutil.rmtree(data)
+    setfleet.train(out=tmp_path / "halves", resume=True, max_updates=60)
+    assert same_weights(read_bundle(tmp_path / "whole").weights, read_bundle(tmp_path / "halves").weights)
+    with pytest.raises(setfleet.InputError, match="no simulator"):
+        setfleet.evaluate(tmp_path / "whole")
+
+
+def test_a_poor_teacher_can_be_a_source_of_its_own(tmp_path, demonstrations):
+    data = [demonstrations, {"teacher": "scripted", "t_min": 50}]
+    summary = setfleet.train(
+        REACH, out=tmp_path / "run", data=data, teacher={"noise": 2}, max_updates=30, **FAST
+    )
+    assert summary["teacher_steps"] > 0
+    assert summary["updates"] == 30
+
+
+@pytest.mark.parametrize(
+    ("source", "cause"),
+    [
+        ({"t_min": 30}, "no source is admissible"),
+        ({"weight": 0}, "no source is admissible"),
+        ({"t_min": 101}, "cannot exceed policy.diffusion_steps"),
+        ({"tmin": 3}, "did you mean 't_min'"),
+        ({"episodes": 61}, "has 60 episodes, not 61"),
+        ({"teacher": "scripted"}, "either a path or a teacher"),
+        ({"control": "delta"}, "must be 'absolute' or 'velocity'"),
+    ],
+)
+def test_a_source_that_cannot_be_used_is_refused_and_leaves_the_name_free(
+    tmp_path, demonstrations, source, cause
+):
+    with pytest.raises(setfleet.InputError, match=cause):
+        setfleet.train(REACH, out=tmp_path / "run", data=[{"path": demonstrations, **source}], **FAST)
+    assert not list(tmp_path.glob("run/*"))
+
+
+def test_data_of_another_task_is_refused_by_name(tmp_path, demonstrations):
+    with pytest.raises(setfleet.InputError, match=f"{demonstrations}.*mapping"):
+        setfleet.train("maze", out=tmp_path / "run", data=[demonstrations], **FAST)
+
+
+def test_annotation_keeps_jitter_from_low_noise_and_admits_good_data_everywhere(tmp_path, mazes, monkeypatch):
+    monkeypatch.setattr("setfleet.learner.annotation._UPDATES", 200)
+    notes = tmp_path / "notes.safetensors"
+    poor = setfleet.annotate(mazes / "jittery", mazes / "smooth", out=notes)
+    same = setfleet.annotate(mazes / "also-smooth", mazes / "smooth")
+    assert poor["accuracy"] > 0.7 > 0.6 > same["accuracy"]
+    assert poor["t_min"] > same["t_min"] == 0
+    assert len(np.unique(Annotation.read(notes).windows.t_min)) > 1
+
+    def train(name, **policy):
+        data = [mazes / "smooth", {"path": mazes / name, "annotation": notes, "episodes": 20}]
+        return setfleet.train(out=tmp_path / "run", data=data, max_updates=3, **FAST | {"policy": policy})
+
+    with pytest.raises(setfleet.InputError, match="annotates other data"):
+        train("also-smooth")
+    with pytest.raises(setfleet.InputError, match="annotate again"):
+        train("jittery", offset_scale=0.5)
+    assert train("jittery")["task"] == "maze"
