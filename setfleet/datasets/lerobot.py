@@ -2,7 +2,6 @@
 
 import io
 import itertools
-import json
 import math
 from collections.abc import Iterator
 from functools import partial
@@ -14,6 +13,7 @@ from PIL import Image
 
 from setfleet.core.arrays import Array
 from setfleet.core.errors import FormatError
+from setfleet.core.files import read_json
 from setfleet.core.records import Outcome
 from setfleet.datasets import lerobot_layout as layout
 from setfleet.datasets import parquet, video
@@ -32,7 +32,7 @@ _NUMERIC_TYPES = ("float", "int", "uint", "bool")
 
 
 def read(root: Path, choice: Choice) -> Recording:
-    info = json.loads((root / layout.INFO).read_bytes())
+    info = read_json(root / layout.INFO, default={})
     features, rate_hz = info["features"], float(info["fps"])
     if not 0 < rate_hz < math.inf:
         raise FormatError(f"its fps is {info['fps']}")
