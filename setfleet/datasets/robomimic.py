@@ -29,9 +29,7 @@ def read(path: Path, choice: Choice) -> Recording:
         hdf5.refuse_external_links(file)
         data = file["data"]
         env = EnvSettings.parse(data.attrs)
-        if first := next(iter(data.values()), None):
-            choice.action_name([name for name in hdf5.arrays_in(first) if "obs/" not in name], ACTIONS)
-        action = choice.actions or ACTIONS
+        action = _action_name(data, choice)
         stamp = Stamp.parse(file.attrs.get(hdf5.STAMP) if action == ACTIONS else None)
         demos = hdf5.episode_names(data, "demo", action, problems)
         first = data[demos[0]]
@@ -78,6 +76,12 @@ def read(path: Path, choice: Choice) -> Recording:
         problems=(*problems, *found.problems),
     )
     return stamp.applied_to(recording)
+
+
+def _action_name(data: h5py.Group, choice: Choice) -> str:
+    some_demo = next((data[name] for name in data if name.startswith("demo_")), None)
+    arrays = [name for name in hdf5.arrays_in(some_demo) if not name.startswith(("obs/", "next_obs/"))]
+    return choice.action_name(arrays, ACTIONS) if arrays else ACTIONS
 
 
 def _has_flat_states(demo: h5py.Group) -> bool:
