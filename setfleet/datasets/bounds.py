@@ -31,13 +31,18 @@ class _Extent:
         return Box.of(self.low - margin, self.high + margin)
 
 
-def fitted_spec(recording: Recording) -> TaskSpec:
-    """Takes one pass over the vectors. Actions get no margin: a policy is not to go where no data went."""
+def require_known_control(recording: Recording) -> None:
     if recording.control is None and recording.control_is_ambiguous:
         raise InputError(
             f"{recording.path} does not show whether its actions are absolute poses or deltas, since "
-            "converters change them and leave the metadata; say which with --control absolute|velocity"
+            "converters change them and leave the metadata; say which with --control absolute|velocity "
+            "on import, or with control in its [[data]] table"
         )
+
+
+def fitted_spec(recording: Recording) -> TaskSpec:
+    """Takes one pass over the vectors. Actions get no margin: a policy is not to go where no data went."""
+    require_known_control(recording)
     action = _Extent(recording.action_size)
     observations = {key: _Extent(size) for key, size in recording.vectors.items()}
     for episode in recording.read():

@@ -27,4 +27,5 @@ def demonstrate(robot: SimulatedRobot, spec: TaskSpec, seed: int) -> RecordedEpi
         np.full(len(sent), Mode.TAKEOVER.value),
         robot.outcome,
         {key: partial(iter, seen[key]) for key in spec.images},
+        demonstrated=True,
     )

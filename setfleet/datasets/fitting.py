@@ -12,6 +12,7 @@ from PIL import Image
 from setfleet.core.arrays import Array
 from setfleet.core.errors import InputError, describe
 from setfleet.core.spec import TaskSpec
+from setfleet.datasets.bounds import require_known_control
 from setfleet.datasets.recording import Frames, RecordedEpisode, Recording
 from setfleet.datasets.resampling import resample
 
@@ -49,6 +50,7 @@ def fitted(recording: Recording, spec: TaskSpec, mapping: EpisodeMapping | None 
 
 
 def _require_same_meaning(recording: Recording, spec: TaskSpec) -> None:
+    require_known_control(recording)
     own = recording.spec or spec
     for what, theirs, ours in (
         ("width", recording.action_size, spec.action.size),

@@ -19,7 +19,7 @@ def resample(episode: RecordedEpisode, stride: float, absolute: bool) -> Recorde
     starts = np.arange(max(1, int(len(episode) / stride + 1e-9))) * stride
     latest = (starts + 1e-9).astype(int)
     acting = (starts + (stride - 1) * (1.0 if absolute else 0.5)).clip(0, last)
-    modes = episode.modes[acting.round().astype(int)]
+    nearest = acting.round().astype(int)
     return replace(
         episode,
         vectors={key: _between(values, starts.clip(0, last)) for key, values in episode.vectors.items()},
@@ -27,7 +27,8 @@ def resample(episode: RecordedEpisode, stride: float, absolute: bool) -> Recorde
         sent=_between(episode.sent, acting),
         taught=_between(episode.taught, acting),
         proposed=_between(episode.proposed, acting),
-        modes=modes,
+        modes=episode.modes[nearest],
+        demonstrated=np.broadcast_to(episode.demonstrated, len(episode))[nearest],
         states=None,
     )
 

@@ -12,6 +12,7 @@ from setfleet.core.errors import InputError
 from setfleet.core.protocols import SimulatedRobot
 from setfleet.core.records import Outcome
 from setfleet.core.spec import TaskSpec
+from setfleet.datasets.bounds import require_known_control
 from setfleet.datasets.recording import RecordedEpisode, Recording
 from setfleet.tasks.arms.manipulation import Manipulation
 from setfleet.tasks.arms.scene import ROBOSUITE_ACTION
@@ -36,11 +37,9 @@ def restaged(recording: Recording, task: Simulator, options: TaskOptions) -> Rec
     elif isinstance(task, Manipulation) and recording.env_name == task.env_name:
         if recording.action_size != ROBOSUITE_ACTION * len(task.prefixes):
             return None
+        require_known_control(recording)
         if not recording.control:
-            raise InputError(
-                "its actions may be offsets or absolute targets, and the file cannot tell; "
-                'state which with --control, or control = "velocity" or "absolute" in its [[data]] table'
-            )
+            return None
         states, control = lambda episode: episode.states, recording.control
     else:
         return None
@@ -84,9 +83,6 @@ def _restage(
         actions[2],
         episode.modes,
         Outcome.SUCCESS if stage.outcome is Outcome.SUCCESS else episode.outcome,
-        {key: partial(_rows, seen[key]) for key in spec.images},
+        {key: partial(iter, seen[key]) for key in spec.images},
+        demonstrated=episode.demonstrated,
     )
-
-
-def _rows(frames: Array) -> Iterator[Array]:
-    return iter(frames)

@@ -18,7 +18,7 @@ _MAX_STEPS = 500
 # Without the step limit, the rules are those of Diffusion Policy's benchmark.
 _FREE_COVERAGE, _FREE_STEPS = 0.95, 300
 CENTRE_OF_MASS = (0.0, 45.0)  # the origin is the middle of the bar's outer edge
-_ALTERED_CENTRE = (0.0, 90.0)  # a weight in the foot of the stem
+_ALTERED_CENTRE = (40.0, 15.0)  # a weight in one end of the bar
 
 
 class PushT:
