@@ -4,7 +4,19 @@ import sys
 
 import click
 
-from setfleet.cli import checks, cluster, data, monitoring, robot, runs, serve, sources, train, weights
+from setfleet.cli import (
+    checks,
+    cluster,
+    data,
+    monitoring,
+    robot,
+    runs,
+    serve,
+    sources,
+    studies,
+    train,
+    weights,
+)
 from setfleet.core.errors import InputError
 
 
@@ -15,6 +27,8 @@ from setfleet.core.errors import InputError
         runs.status,
         runs.scale,
         runs.stop,
+        studies.sweep,
+        studies.compare,
         checks.check,
         checks.doctor,
         cluster.cluster,

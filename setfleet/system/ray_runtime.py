@@ -1,9 +1,12 @@
-"""Starts Ray quietly, and runs components as its actors. The only module that imports Ray."""
+"""Starts Ray quietly, and runs components as its actors and a study's runs as its tasks.
+
+The only module that imports Ray.
+"""
 
 import logging
 import os
 import secrets
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from concurrent.futures import Future
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
@@ -83,6 +86,68 @@ def _end_workers(own_node: Any) -> None:
         quiet.end_workers(raylet.process.pid)
 
 
+def _session(address: str | None, references: list[str]) -> ExitStack:
+    """Connects to a cluster, or else to a private node. Closing the result undoes that."""
+    if ray.is_initialized():
+        raise InputError("this process is already connected to Ray; call ray.shutdown() first")
+    with ExitStack() as stack:
+        token = os.environ.get(quiet.TOKEN_VARIABLE) or (None if address else secrets.token_hex(32))
+        if address:
+            stack.enter_context(quiet_ray(token))
+            stack.callback(ray.shutdown)
+            _connect(address, user_modules(references))
+        else:  # a bare `ray.init` would start two more processes, which nothing here needs
+            head = stack.enter_context(running_node(token, "127.0.0.1", port=None, head=None))
+            stack.callback(ray.shutdown)
+            ray.init(head.gcs_address, **_INIT)
+        return stack.pop_all()
+
+
+class RayPool:
+    """Calls functions as Ray tasks. Each has a new process, and is not repeated if that dies."""
+
+    def __init__(self, address: str | None, references: list[str]) -> None:
+        self._cleanup = _session(address, references)
+        self._tasks: dict[Future[Any], Any] = {}
+        self._remote = ray.remote(max_calls=1, max_retries=0)(_call)
+        sizes = [int(entry["Resources"].get("CPU", 0)) for entry in ray.nodes() if entry["Alive"]]
+        self.cores, self._most_cores = sum(sizes), max(sizes)
+        self.shares_disk = not address
+
+    def submit(self, cores: int, function: Callable[..., Any], *args: Any) -> Future[Any]:
+        """Reserving `cores` spreads tasks over a cluster. On one machine, the caller decides how many run."""
+        reserved = 0 if self.shares_disk else min(cores, self._most_cores)
+        task, result = self._remote.options(num_cpus=reserved).remote(function, *args), Future[Any]()
+        self._tasks[result] = task
+
+        def settle(done: Future[Any]) -> None:
+            del self._tasks[result]  # so that Ray can free what the task returned
+            try:
+                result.set_result(done.result())
+            except Exception as error:
+                result.set_exception(_why_lost(error))
+
+        task.future().add_done_callback(settle)
+        return result
+
+    def close(self) -> None:
+        with self._cleanup:
+            for task in list(self._tasks.values()):
+                ray.cancel(task, force=True)
+
+
+def _call(function: Callable[..., Any], *args: Any) -> Any:
+    return function(*args)
+
+
+def _why_lost(error: Exception) -> BaseException:
+    if isinstance(error, ray.exceptions.OutOfMemoryError):
+        return RunError("its node ran out of memory; try fewer --jobs")
+    if isinstance(error, ray.exceptions.WorkerCrashedError | ray.exceptions.NodeDiedError):
+        return RunError("its process died")
+    return _plain(error)
+
+
 class RayLayout:
     """Each component is a Ray actor. Ray restarts one whose process dies, and repeats its call."""
 
@@ -90,23 +155,11 @@ class RayLayout:
     serial = False
 
     def __init__(self, config: RunConfig) -> None:
-        if ray.is_initialized():
-            raise InputError("this process is already connected to Ray; call ray.shutdown() first")
         self._config = config
         self._hosts: dict[str, Any] = {}
-        with ExitStack() as stack:
-            token = os.environ.get(quiet.TOKEN_VARIABLE) or (
-                None if config.address else secrets.token_hex(32)
-            )
-            if config.address:
-                stack.enter_context(quiet_ray(token))
-                stack.callback(ray.shutdown)
-                _connect(config.address, user_modules(config.references))
-            else:  # a bare `ray.init` would start two more processes, which nothing here needs
-                head = stack.enter_context(running_node(token, "127.0.0.1", port=None, head=None))
-                stack.callback(ray.shutdown)
-                ray.init(head.gcs_address, **_INIT)
-            self._cleanup = stack.pop_all()
+        # A run that is a task of a sweep has its actors on the sweep's Ray, and they end with that task.
+        is_task = ray.is_initialized() and ray.get_runtime_context().worker.mode == ray.WORKER_MODE
+        self._cleanup = ExitStack() if is_task else _session(config.address, config.references)
         self.cores, self.gpus = (int(ray.cluster_resources().get(kind, 0)) for kind in ("CPU", "GPU"))
 
     def call(self, worker: str, method: str, *args: Any, leave_payload: bool = False) -> Future[Any]:

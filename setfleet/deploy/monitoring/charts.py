@@ -1,7 +1,7 @@
 """A report's drawings, as SVG. Every run ends with one, and a plotting library would add seconds to that."""
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from itertools import pairwise
 from typing import NamedTuple
 from xml.etree.ElementTree import Element
@@ -12,6 +12,9 @@ from setfleet.core.arrays import Array
 
 _WIDTH, _HEIGHT, _LEFT, _BOTTOM, _MARGIN = 440, 230, 48, 38, 12
 _MOST_POINTS = 400
+_COLOURS = ("#2f7de1", "#e07b1a", "#1fa37a", "#cc5fa0", "#8a6fdf", "#b39b00", "#3fb5d6", "#d9484f")
+_DASHES = ("none", "7 3", "2 3")  # once the colours run out
+_Scale = Callable[[Array], Array]
 
 
 def tag(name: str, *children: Element | str, **attributes: object) -> Element:
@@ -43,6 +46,26 @@ def _ticks(top: float) -> Array:
     return np.asarray(step * np.arange(math.ceil((top or 1) / step - 1e-9) + 1))
 
 
+def _frame(x_top: float, y_top: float, x_label: str, share: bool) -> tuple[_Scale, _Scale, list[Element]]:
+    """Where values go across and up, and the axes themselves."""
+    x_ticks, y_ticks = _ticks(x_top), _ticks(y_top)
+
+    def across(values: Array) -> Array:
+        return np.asarray(_LEFT + values / x_ticks[-1] * (_WIDTH - _LEFT - 2 * _MARGIN))
+
+    def up(values: Array) -> Array:
+        return np.asarray(_HEIGHT - _BOTTOM - values / y_ticks[-1] * (_HEIGHT - _BOTTOM - _MARGIN))
+
+    parts = [tag("text", x_label, x=(_WIDTH + _LEFT) // 2, y=_HEIGHT - 4, text_anchor="middle")]
+    for value, place in zip(y_ticks, up(y_ticks), strict=True):
+        label = f"{value:.0%}" if share else f"{value:.4g}"
+        parts.append(tag("line", x1=_LEFT, x2=_WIDTH - 2 * _MARGIN, y1=place, y2=place, class_="grid"))
+        parts.append(tag("text", label, x=_LEFT - 6, y=place + 4, text_anchor="end"))
+    for value, place in zip(x_ticks, across(x_ticks), strict=True):
+        parts.append(tag("text", f"{value:,.10g}", x=place, y=_HEIGHT - _BOTTOM + 16, text_anchor="middle"))
+    return across, up, parts
+
+
 def line_chart(x: Array, y: Array, x_label: str, share: bool = False, band: Sequence[Array] = ()) -> Element:
     """A `band` is each point's interval. Without one, many points are averaged into fewer."""
     known = np.isfinite(x) & np.isfinite(y)
@@ -53,28 +76,7 @@ def line_chart(x: Array, y: Array, x_label: str, share: bool = False, band: Sequ
         x, y, *band = (
             np.array([part.mean() for part in np.array_split(v, _MOST_POINTS)]) for v in (x, y, *band)
         )
-    x_ticks, y_ticks = _ticks(float(x.max())), _ticks(1.0 if share else float(y.max()))
-
-    def across(values: Array) -> Array:
-        return np.asarray(_LEFT + values / x_ticks[-1] * (_WIDTH - _LEFT - 2 * _MARGIN))
-
-    def up(values: Array) -> Array:
-        return np.asarray(_HEIGHT - _BOTTOM - values / y_ticks[-1] * (_HEIGHT - _BOTTOM - _MARGIN))
-
-    parts = [tag("text", x_label, x=(_WIDTH + _LEFT) // 2, y=_HEIGHT - 4, text_anchor="middle")]
-    for value, place in zip(y_ticks, up(y_ticks), strict=True):
-        parts.append(tag("line", x1=_LEFT, x2=_WIDTH - 2 * _MARGIN, y1=place, y2=place, class_="grid"))
-        parts.append(
-            tag(
-                "text",
-                f"{value:.0%}" if share else f"{value:.4g}",
-                x=_LEFT - 6,
-                y=place + 4,
-                text_anchor="end",
-            )
-        )
-    for value, place in zip(x_ticks, across(x_ticks), strict=True):
-        parts.append(tag("text", f"{value:,.10g}", x=place, y=_HEIGHT - _BOTTOM + 16, text_anchor="middle"))
+    across, up, parts = _frame(float(x.max()), 1.0 if share else float(y.max()), x_label, share)
     if band:
         outline = _points(across(np.append(x, x[::-1])), up(np.append(band[0], band[1][::-1])))
         parts.append(tag("polygon", points=outline, class_="band"))
@@ -84,6 +86,61 @@ def line_chart(x: Array, y: Array, x_label: str, share: bool = False, band: Sequ
             tag("circle", cx=a, cy=b, r=3, class_="policy dot") for a, b in zip(across(x), up(y), strict=True)
         ]
     return tag("svg", *parts, viewBox=f"0 0 {_WIDTH} {_HEIGHT}", role="img")
+
+
+class Series(NamedTuple):
+    """Shares, with their intervals."""
+
+    name: str
+    x: Array
+    y: Array
+    low: Array
+    high: Array
+
+
+def _look(number: int) -> dict[str, str]:
+    dashes, colour = divmod(number, len(_COLOURS))
+    return {"color": _COLOURS[colour], "stroke_dasharray": _DASHES[dashes % len(_DASHES)]}
+
+
+def series_chart(series: Sequence[Series], x_label: str) -> Element:
+    """With a legend. A series' look follows from its place in the list, even if it is empty."""
+    shown = [(one, _look(number)) for number, one in enumerate(series) if len(one.x)]
+    if not shown:
+        return tag("p", "No range is shared by the finished runs.", class_="empty")
+    across, up, parts = _frame(max(float(one.x.max()) for one, _ in shown), 1.0, x_label, share=True)
+    lines, legend = [], []
+    for (name, x, y, low, high), look in shown:
+        outline = _points(across(np.append(x, x[::-1])), up(np.append(low, high[::-1])))
+        parts.append(tag("polygon", points=outline, fill=look["color"], opacity=0.12))
+        end = tag("circle", cx=across(x)[-1], cy=up(y)[-1], r=3, class_="dot")
+        lines.append(
+            tag("g", tag("title", name), tag("polyline", points=_points(across(x), up(y))), end, **look)
+        )
+        key = tag("svg", tag("polyline", points="0,4 24,4", **look), width=24, height=8)
+        legend.append(tag("span", key, name))
+    drawing = tag("svg", *parts, *lines, viewBox=f"0 0 {_WIDTH} {_HEIGHT}", role="img")
+    return tag("div", drawing, tag("div", *legend, class_="legend"))
+
+
+def interval_chart(series: Sequence[Series]) -> Element:
+    """A row for each series, with its last share and that one's interval."""
+    row, left, width = 34, 2 * _MARGIN, _WIDTH - 4 * _MARGIN
+    bottom, parts = row * len(series), []
+    for value in _ticks(1.0):
+        place = left + value * width
+        parts.append(tag("line", x1=place, x2=place, y1=0, y2=bottom, class_="grid"))
+        parts.append(tag("text", f"{value:.0%}", x=place, y=bottom + 14, text_anchor="middle"))
+    for number, one in enumerate(series):
+        level, name = number * row + 23, one.name[:60] + ("" if len(one.y) else ": no result")
+        parts.append(tag("text", name, tag("title", one.name), x=left + 4, y=level - 9))
+        if len(one.y):
+            middle, low, high = (left + float(values[-1]) * width for values in (one.y, one.low, one.high))
+            bar = tag("polyline", points=_points([low, high], [level] * 2))
+            parts.append(
+                tag("g", bar, tag("circle", cx=middle, cy=level, r=4, class_="dot"), **_look(number))
+            )
+    return tag("svg", *parts, viewBox=f"0 0 {_WIDTH} {bottom + 20}", role="img")
 
 
 def timeline(robots: dict[str, Array], columns: int = 300) -> Element:
