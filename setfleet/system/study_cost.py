@@ -46,7 +46,7 @@ def estimate_cost(runs: list[PlannedRun], finished: dict[str, Outcome], jobs: in
         basis[reason] = basis.get(reason, 0) + 1
         times += [] if seconds is None else [seconds]
     jobs = jobs or max(1, joblib.cpu_count() // max(run.config.threads or 1 for run in runs))
-    limits = [budgets(run.config) for run in to_do]
+    limits = [budgets(run.recipe.settings) for run in to_do]
     shared = [key for key in LIMITS if limits and all(key in own for own in limits)]
     return {
         "runs": len(to_do),
@@ -79,7 +79,7 @@ class _Pilots:
         if isinstance(pace := self._paces[kind], str):
             return None, f"nothing: {pace}"
         rates = {f"max_{key}": rate for key, rate in pace.per_second.items() if rate}
-        limits = budgets(run.config).items()
+        limits = budgets(run.recipe.settings).items()
         training = min((limit / rates[key] for key, limit in limits if key in rates), default=math.inf)
         if training == math.inf:
             return None, "nothing: the pilot made no progress towards a budget"
@@ -93,7 +93,7 @@ class _Pilots:
         logger.info(f"timing {run.entry.place.label}")
         was_disabled, logger.disabled = logger.disabled, True
         try:
-            return _pilot({key: value for key, value in run.settings.items() if key not in LIMITS})
+            return _pilot({key: value for key, value in run.recipe.settings.items() if key not in LIMITS})
         except SetfleetError as error:
             return f"the pilot failed: {describe(error)}"
         finally:

@@ -6,7 +6,7 @@ import os
 import shutil
 import tempfile
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -14,7 +14,7 @@ from statistics import fmean
 from typing import Any
 
 from setfleet.core.errors import RunError, describe
-from setfleet.system.config import LIMITS, RunConfig
+from setfleet.system.config import LIMITS
 from setfleet.system.journal import logger
 from setfleet.system.run_folder import RunFolder, Summary
 from setfleet.system.study_folder import Outcome, Point, Protocol
@@ -30,17 +30,15 @@ Files = dict[str, bytes]  # by path within a run folder
 
 @dataclass(frozen=True)
 class Job:
-    settings: dict[str, Any]
-    config: RunConfig
+    settings: dict[str, Any]  # resolved, so that no default follows from the budget of the first stage
     protocol: Protocol
     keep_snapshots: bool
     working_folder: Path
 
 
-def budgets(config: RunConfig) -> dict[str, float]:
+def budgets(settings: Mapping[str, Any]) -> dict[str, float]:
     """The limits that can be divided. Each bounds the summary's key of that name, less `max_`."""
-    limits = {key: getattr(config, key) for key in LIMITS if key.startswith("max_")}
-    return {key: value for key, value in limits.items() if value is not None}
+    return {key: settings[key] for key in LIMITS if key.startswith("max_") and settings.get(key) is not None}
 
 
 def carry_out(job: Job, out: Path) -> tuple[Outcome, Files]:
@@ -75,13 +73,13 @@ def carry_out_remotely(job: Job, init: bytes | None) -> tuple[Outcome, Files]:
 
 def _train_in_stages(job: Job, folder: RunFolder) -> Iterator[tuple[Point, str]]:
     """Lockstep resumes exactly, so the stops on the way do not change the weights."""
-    whole, protocol = budgets(job.config), job.protocol
+    whole, protocol, target = budgets(job.settings), job.protocol, job.settings.get("stop_at_success")
     summary: Summary = {}
     for stage in range(1, protocol.points + 1):
         limits = {key: _share(value, stage, protocol.points) for key, value in whole.items()}
         if summary and _has_reached(summary, limits):
             continue
-        given = {**({} if summary else job.settings), **limits, "stop_at_success": job.config.stop_at_success}
+        given = {**({} if summary else job.settings), **limits, "stop_at_success": target}
         summary = train(out=folder.path, resume=bool(summary), **given)
         if summary["state"] == "stopped":
             raise RunError("it was stopped before the end of its budget")
@@ -100,14 +98,14 @@ def _share(budget: float, stage: int, stages: int) -> float:
 
 
 def _has_reached(summary: Summary, limits: dict[str, float]) -> bool:
-    return any(summary[key.removeprefix("max_")] >= limit for key, limit in limits.items())
+    return any(summary.get(key.removeprefix("max_"), 0) >= limit for key, limit in limits.items())
 
 
 def _evaluate(job: Job, folder: RunFolder, summary: Summary, episodes: int) -> Point:
     """In batches, each with its own seed, since a larger call would start a pool of processes."""
     sizes = [min(_BATCH_EPISODES, episodes - done) for done in range(0, episodes, _BATCH_EPISODES)]
     batches = [
-        evaluate(folder.path, size, seed, stock=job.config.stock, device=job.config.device)
+        evaluate(folder.path, size, seed, stock=job.settings["stock"], device=job.settings["device"])
         for seed, size in enumerate(sizes, start=job.protocol.eval_seed * _SEEDS_PER_EVAL_SEED)
     ]
     names = sorted({name for batch in batches for name in batch["scores"]})

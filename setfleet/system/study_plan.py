@@ -25,8 +25,7 @@ _RULED_OUT = {
 @dataclass(frozen=True)
 class PlannedRun:
     entry: Entry
-    settings: dict[str, Any]  # for `setfleet.train`, but for the `init` that `entry.after` stands for
-    config: RunConfig
+    config: RunConfig  # without the `init` that `entry.after` stands for
     recipe: Recipe
 
 
@@ -41,19 +40,18 @@ def protocol_of(study: Study) -> Protocol:
 
 def plan_study(study: Study) -> list[PlannedRun]:
     """Seed by seed, so that a sweep that is cut short has something to say about every line."""
-    checked: dict[str, tuple[dict[str, Any], RunPlan]] = {}
+    checked: dict[str, RunPlan] = {}
     runs: dict[str, PlannedRun] = {}
     found = variants(study)
     for variant in found:
-        parent = checked[variant.after.run_name(0)][1] if variant.after else None
+        parent = checked[variant.after.run_name(0)] if variant.after else None
         try:
             checked[variant.place.run_name(0)] = _check(variant, parent, study.points)
         except InputError as error:
             raise InputError(f"{variant.place.label}: {error}") from error
     for seed in study.seeds:
         for variant in found:
-            settings, plan = checked[variant.place.run_name(0)]
-            config = plan.config.model_copy(update={"seed": seed})
+            config = checked[variant.place.run_name(0)].config.model_copy(update={"seed": seed})
             after = variant.after.run_name(seed) if variant.after else None
             entry = Entry(place=variant.place, seed=seed, task=config.task, after=after)
             if entry.name in runs:
@@ -63,7 +61,7 @@ def plan_study(study: Study) -> list[PlannedRun]:
                 protocol=protocol_of(study),
                 after=runs[after].recipe if after else None,
             )
-            runs[entry.name] = PlannedRun(entry, {**settings, "seed": seed}, config, recipe)
+            runs[entry.name] = PlannedRun(entry, config, recipe)
     return list(runs.values())
 
 
@@ -83,7 +81,7 @@ def finished_runs(runs: list[PlannedRun], folder: StudyFolder) -> dict[str, Outc
     return finished
 
 
-def _check(variant: Variant, parent: RunPlan | None, points: int) -> tuple[dict[str, Any], RunPlan]:
+def _check(variant: Variant, parent: RunPlan | None, points: int) -> RunPlan:
     for key in _RULED_OUT.keys() & variant.settings.keys():
         raise InputError(f"{key} cannot be set: {_RULED_OUT[key]}")
     if "task" not in variant.settings:
@@ -95,7 +93,9 @@ def _check(variant: Variant, parent: RunPlan | None, points: int) -> tuple[dict[
     given = resolve(settings)
     if given.teacher.name == HUMAN:
         raise InputError(f"teacher.name cannot be {HUMAN!r}: {_UNATTENDED}")
-    if points > 1 and not budgets(given):
+    if not given.has_simulator:
+        raise InputError("a study needs a task with a simulator, to evaluate in")
+    if points > 1 and not budgets(dict(given)):
         raise InputError("points needs a budget to divide, such as max_teacher_steps")
     # The study evaluates, so a run does so itself only in order to stop early.
     own_evaluation = {"final_episodes": 0, "every": None if given.stop_at_success else _NEVER}
@@ -105,7 +105,7 @@ def _check(variant: Variant, parent: RunPlan | None, points: int) -> tuple[dict[
         plan.spec.require_same(parent.spec, variant.after.label)
         for key, (theirs, ours) in differences(parent.config.policy, plan.config.policy):
             raise InputError(f"policy.{key} is {ours!r}, but {variant.after.label} has {theirs!r}")
-    return settings, plan
+    return plan
 
 
 def _inherited(parent: RunPlan | None, variant: Variant) -> dict[str, Any]:
@@ -113,7 +113,8 @@ def _inherited(parent: RunPlan | None, variant: Variant) -> dict[str, Any]:
     if not parent:
         return {}
     same_task = parent.config.task == variant.settings["task"]
-    return parent.config.model_dump(include={"policy", "obs", "control"} if same_task else {"policy"})
+    keys = {"policy", "obs", "control", "step_limit"} if same_task else {"policy"}
+    return parent.config.model_dump(include=keys)
 
 
 def _changes(before: Recipe, now: Recipe) -> Iterator[str]:

@@ -117,7 +117,7 @@ class _Queue:
         self._folder.write_record(name, Record(recipe=run.recipe, outcome=Outcome(state="running")))
         if out.exists():
             shutil.rmtree(out)
-        job = Job(run.settings, run.config, run.recipe.protocol, self._keep_snapshots, Path.cwd())
+        job = Job(run.recipe.settings, run.recipe.protocol, self._keep_snapshots, Path.cwd())
         cores = run.config.threads or 1
         if pool.shares_disk:
             job = replace(job, settings={**job.settings, "init": str(init)}) if init else job
@@ -157,7 +157,7 @@ def _summary(folder: StudyFolder, runs: list[PlannedRun], outcomes: dict[str, Ou
             "label": entry.label,
             "folder": str(folder.run(entry.name).path),
             "after": entry.after and str(folder.run(entry.after).path),
-            "budgets": budgets(run.config),
+            "budgets": budgets(run.recipe.settings),
             "state": outcome.state,
             "cause": outcome.cause,
             "success": outcome.points[-1].success if outcome.state == "finished" else None,
