@@ -2,20 +2,20 @@ import json
 import os
 import signal
 
-from tests.fakes import REACH
 from tests.processes import background, descendants, eventually, is_alive, setfleet
 
 
 def test_a_crash_costs_one_run_and_ctrl_c_leaves_no_process(tmp_path, study_file):
-    lines = {"crash": {"task": "tests.toys:crashing"}, "short": {}, "long": {"max_updates": 10**8}}
-    study, out = study_file(lines=lines, settings={"task": REACH}), tmp_path / "out"
+    toys = "tests.studies.toys"
+    lines = {"crash": {"task": f"{toys}:dying"}, "short": {}, "long": {"task": f"{toys}:endless"}}
+    study, out = study_file(lines=lines), tmp_path / "out"
 
     def states():
         return [
             json.loads(path.read_text())["outcome"]["state"] for path in sorted(out.glob("runs/*/*.json"))
         ]
 
-    with background("sweep", study, "--out", out, "--jobs", 3, "--json") as process:
+    with background("sweep", study, "--out", out, "--jobs", 2, "--json") as process:
         eventually(lambda: states() == ["failed", "running", "finished"])
         everyone = descendants(process)
         os.killpg(process.pid, signal.SIGINT)  # as a terminal does
