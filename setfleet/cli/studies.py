@@ -108,9 +108,8 @@ def sweep(study: str, as_json: bool, **options: Any) -> None:
 @json_option
 def compare(as_json: bool, **options: Any) -> None:
     """Show the results of the study in DIR across seeds, and write them there as CSV and as a page."""
-    from setfleet.system import comparing
     from setfleet.system.comparison_table import cells, notes, troubles
 
-    result = comparing.compare(**options)
+    result = setfleet.compare(**options)
     below = [*notes(result), *troubles(result), f"Wrote {result['csv']} and {result['html']}"]
     print_result(result, as_json, "\n".join([_table(*cells(result)), "", *map(_printable, below)]))
