@@ -13,6 +13,7 @@ NAMES = (
     "update",
     "update-exact",
     "plan",
+    "scoring",
     "sim",
     "render",
     "replay",

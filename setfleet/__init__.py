@@ -22,6 +22,8 @@ _MODULES = {  # `__init__.pyi` gives the same names to type checkers
     "system.data_files": ("data_info", "export_data", "import_data"),
     "system.annotating": ("annotate",),
     "system.generating": ("generate_data",),
+    "system.detecting": ("calibrate", "detect"),
+    "system.choosing": ("headroom", "rerank"),
     "system.sweeping": ("sweep",),
     "system.comparing": ("compare",),
     "system.doctor": ("doctor",),

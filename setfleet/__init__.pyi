@@ -4,9 +4,12 @@ from .deploy.monitoring.dashboards import export_dashboards
 from .deploy.robot.driver import Reading
 from .system.annotating import annotate
 from .system.checks import check_task, check_teacher
+from .system.choosing import headroom, rerank
 from .system.cluster import cluster_head, cluster_join
+from .system.comparing import compare
 from .system.dashboards import push_dashboards
 from .system.data_files import data_info, export_data, import_data
+from .system.detecting import calibrate, detect
 from .system.doctor import doctor
 from .system.generating import generate_data
 from .system.reporting import report
@@ -28,17 +31,21 @@ __all__ = [
     "SetfleetError",
     "Task",
     "annotate",
+    "calibrate",
     "check_robot",
     "check_task",
     "check_teacher",
     "cluster_head",
     "cluster_join",
+    "compare",
     "data_info",
+    "detect",
     "doctor",
     "evaluate",
     "export_dashboards",
     "export_data",
     "generate_data",
+    "headroom",
     "import_data",
     "list_weights",
     "load_policy",
@@ -48,6 +55,7 @@ __all__ = [
     "read_decisions",
     "read_log",
     "report",
+    "rerank",
     "restore",
     "retract",
     "rollback",

@@ -1,6 +1,6 @@
 """The sections of a run's configuration. Each component receives only its own.
 
-The defaults are the `fast` preset; `docs/configuration.md` describes every key.
+The defaults are nearly the `fast` preset; `docs/configuration.md` describes every key.
 """
 
 from typing import Annotated, Literal, NamedTuple, Self
@@ -59,6 +59,8 @@ class PolicySettings(Section):
     encoder: Literal["small", "resnet18", "resnet18-imagenet"] = "small"
     image_history: Steps = 1
     crop: CountOrZero = 8
+    scorer: bool = False  # as in files from before there was one; `fast` has it
+    candidates: Annotated[int, Field(ge=1, le=64)] = 1
 
     @property
     def window_shape(self) -> tuple[int, int, int]:
@@ -74,6 +76,8 @@ class PolicySettings(Section):
         if self.past_actions + self.execute_steps > self.horizon:
             most = self.horizon - self.past_actions
             raise ValueError(f"execute_steps is {self.execute_steps}, but horizon leaves room for {most}")
+        if self.candidates > 1 and not self.scorer:
+            raise ValueError("candidates are ranked by the scorer, so they need scorer = true")
         if self.image_history > self.history:
             raise ValueError("image_history cannot exceed history")
         if self.inference_steps > self.diffusion_steps:
@@ -195,6 +199,16 @@ class EvaluationSettings(Section):
     episodes: Annotated[int, Field(ge=1, le=1000)] = 10
     confirm_episodes: Count = 60
     final_episodes: CountOrZero = 20
+
+
+class HelpSettings(Section):
+    false_alarms: Annotated[float, Field(ge=0.001, le=0.5)] = 0.05
+    train_every: Count = 4
+    proposals: bool = False
+    allocation: Literal["risk", "random", "round-robin"] = "risk"
+    min_lease: Count = 16
+    switch_steps: CountOrZero = 4
+    audits: Share = 0.02
 
 
 class GatewaySettings(Section):

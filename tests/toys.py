@@ -104,3 +104,15 @@ class HangingTeacher:
             marker.touch()
             time.sleep(3600)
         return self._robot.expert_action()
+
+
+class _Trapped(reach.Reach):
+    """If the goal lies on one side, the controls are reversed."""
+
+    def step(self, action):
+        observation, _, *rest = super().step(-action if self.goal[0] > 0.2 else action)
+        return observation, -np.linalg.norm(self.goal - self.point), *rest
+
+
+def trapped():
+    return replace(reach.task(), env=_Trapped)

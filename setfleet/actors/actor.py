@@ -7,12 +7,12 @@ from typing import Any
 import numpy as np
 
 from setfleet.actors.episode import Episode, discard, plan_together
-from setfleet.actors.messages import ActorReport, Bookmark, Problem
+from setfleet.actors.messages import ActorReport, Bookmark, Problem, Standing
 from setfleet.core.arrays import Rows
 from setfleet.core.errors import FormatError, RunError, describe
 from setfleet.core.outbox import Outbox
 from setfleet.core.protocols import Robot, Teacher
-from setfleet.core.records import Cursor, Outcome, Plan, Segment, step_dtype
+from setfleet.core.records import Cursor, Mode, Outcome, Plan, Segment, step_dtype
 from setfleet.core.seeds import Stream, derive_seed
 from setfleet.core.ticker import Ticker
 from setfleet.policy.bundle import Bundle
@@ -34,6 +34,11 @@ class _Station:
         self.episode: Episode | None = None
         self.steps: list[Rows] = []  # of the whole episode
         self.aborts_in_a_row = 0
+
+    def standing(self) -> Standing:
+        if not (episode := self.episode):
+            return Standing(0.0)
+        return Standing(episode.alarm.risk, episode.alarm.reason, episode.takeover.mode is Mode.TAKEOVER)
 
     def post(self, outcome: Outcome, dtype: np.dtype[Any]) -> None:
         """Moves the steps since the last segment to the outbox."""
@@ -66,11 +71,14 @@ class Actor:
         self._first_plans: dict[int, float] = {}
         self._problems: list[Problem] = []
 
-    def run(self, logged: dict[int, Cursor], bundle: Bundle, ticks: int) -> ActorReport:
+    def run(
+        self, logged: dict[int, Cursor], bundle: Bundle, ticks: int, attended: set[int] | None = None
+    ) -> ActorReport:
         """Steps every robot up to `ticks` times, stopping early when an episode ends.
 
         `logged` names this actor's robots, each with how far the log has come. That acknowledges steps,
         and tells a new robot which episode is next. New weights apply from each robot's next chunk.
+        Only `attended` robots have a teacher; by default all.
         """
         planner = self._take_weights(bundle)
         self._stations = {n: self._stations.get(n) or self._open(n, at, planner) for n, at in logged.items()}
@@ -79,7 +87,11 @@ class Actor:
             station.outbox.acknowledge(logged[station.number])
             if not station.episode:
                 self._guarded(station, lambda station: self._begin(station, planner))
-        for _ in range(ticks):
+            if station.episode:
+                station.episode.attended = attended is None or station.number in attended
+        stepped = 0
+        while stepped < ticks:
+            stepped += 1
             if self._ticker:
                 self._ticker.wait()
             running = [station for station in stations if station.episode]
@@ -91,9 +103,12 @@ class Actor:
         for station in stations:
             if station.episode:
                 station.post(Outcome.RUNNING, self._dtype)
+        standings = {station.number: station.standing() for station in stations}
         problems, self._problems = self._problems, []
         segments = [segment for station in stations for segment in station.outbox.pending()]
-        return ActorReport(segments, planner.weight_version, dict(self._first_plans), problems)
+        return ActorReport(
+            segments, planner.weight_version, dict(self._first_plans), problems, stepped, standings
+        )
 
     def save(self) -> dict[int, Bookmark]:
         bookmarks = dict(self._bookmarks)

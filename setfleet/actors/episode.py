@@ -10,7 +10,8 @@ import numpy as np
 from setfleet.core.arrays import Array, Rows
 from setfleet.core.errors import RunError
 from setfleet.core.protocols import Robot, Teacher
-from setfleet.core.records import Mode, Outcome, step_dtype
+from setfleet.core.records import Mode, Outcome, Plan, step_dtype
+from setfleet.core.risk import Alarm
 from setfleet.core.takeover import Takeover
 from setfleet.policy.planner import Planner
 from setfleet.settings import TeacherSettings
@@ -28,6 +29,8 @@ class Episode:
         self.seed = seed
         self.takeover = Takeover(planner.settings.execute_steps, teaching.shadow_steps)
         self.history = planner.new_history()
+        self.alarm = Alarm()
+        self.attended = True  # else its teacher is with another robot
         self._robot = robot
         self._teacher = teacher
         self._replan_when_watched = teaching.replan_when_watched
@@ -43,8 +46,16 @@ class Episode:
         return Outcome.ABORTED if self.takeover.mode is Mode.FAULT else self._robot.outcome
 
     def wants_plan(self) -> bool:
-        watched = self._teacher is not None and self._teacher.tolerance < math.inf
-        return self.takeover.wants_plan(shadowed=watched and self._replan_when_watched)
+        return self.takeover.wants_plan(shadowed=self._replan_when_watched and self._tolerance < math.inf)
+
+    def offer(self, plan: Plan) -> None:
+        self.takeover.offer(plan)
+        if plan.assessment:
+            self.alarm.update(plan.assessment)
+
+    @property
+    def _tolerance(self) -> float:
+        return self._teacher.tolerance if self._teacher and self.attended else math.inf
 
     def tick(self) -> Rows:
         """Moves the robot by one step and returns the record of that step. After an error it stays still."""
@@ -56,10 +67,12 @@ class Episode:
 
     def _tick(self) -> Rows:
         proposed, plan = self.takeover.proposal(), self.takeover.plan
-        correction = self._teacher.correct(self._robot.observation, proposed) if self._teacher else None
+        teacher = self._teacher if self.attended else None
+        correction = teacher.correct(self._robot.observation, proposed) if teacher else None
         mode = self.takeover.advance(teacher_engaged=correction is not None)
         taught: Array | float = math.nan
         if correction:
+            self.alarm = Alarm()
             sent = self._robot.step(self._checked(correction.action, "teacher"))
             taught = sent if correction.label is None else self._checked(correction.label, "teacher")
         elif mode is Mode.AUTONOMOUS:
@@ -72,7 +85,7 @@ class Episode:
             taught,
             sent,
             mode,
-            self._teacher.tolerance if self._teacher else math.inf,
+            self._tolerance,
             plan.weight_version if plan else 0,
             time.time(),
         )
@@ -95,7 +108,7 @@ def plan_together(planner: Planner, episodes: Iterable[Episode]) -> list[Episode
     histories, seeds = [episode.history for episode in due], [episode.seed for episode in due]
     plans = planner.plan_batch(histories, seeds, [episode.takeover.step for episode in due])
     for episode, plan in zip(due, plans, strict=True):
-        episode.takeover.offer(plan)
+        episode.offer(plan)
     return due
 
 

@@ -1,10 +1,11 @@
 """What actors and evaluators report. Handling these needs no torch."""
 
 import traceback
-from dataclasses import dataclass
-from typing import Self
+from dataclasses import dataclass, field
+from typing import NamedTuple, Self
 
 from setfleet.core.arrays import Array
+from setfleet.core.calibrating import Trace
 from setfleet.core.errors import describe
 from setfleet.core.records import Cursor, Plan, Segment
 
@@ -19,12 +20,20 @@ class Problem:
         return cls(context + describe(error), "".join(traceback.format_exception(error)))
 
 
+class Standing(NamedTuple):
+    risk: float | None = None  # None while the alarm is not calibrated
+    request: str | None = None  # why it asks for help, if it does
+    is_taught: bool = False
+
+
 @dataclass(frozen=True)
 class ActorReport:
     segments: list[Segment]  # every one that is not yet acknowledged
     weight_version: int
     first_plans: dict[int, float]  # by robot: its time when it first planned with that version
     problems: list[Problem]
+    ticks: int
+    standings: dict[int, Standing]
 
 
 @dataclass(frozen=True)
@@ -34,6 +43,7 @@ class Result:
     success: bool
     scores: dict[str, float]
     problem: Problem | None = None  # what the robot raised, if it did
+    trace: Trace | None = field(default=None, compare=False)  # if the policy has a scorer
 
 
 @dataclass(frozen=True)

@@ -15,6 +15,9 @@ from setfleet.system.run_folder import Summary
 
 _LINE_SECONDS = 5.0
 _MOST_TROUBLES = 6
+_OPERATORS = (
+    "{idle_share:.0%} idle, return {return_on_effort:.2f}, {unanswered} of {requests} requests unanswered"
+)
 
 
 def _optional(value: float | None, template: str) -> str:
@@ -30,7 +33,7 @@ def _rows(summary: Summary) -> dict[str, str]:
         "takeover share": _optional(summary["takeover_share"], "{:.0%}"),
         "updates": str(summary["updates"]),
         "weight age": _optional(summary["weight_age"], "{:.1f} s"),
-    }
+    } | ({"operators": _OPERATORS.format(**summary["operators"])} if summary.get("operators") else {})
 
 
 def _troubles(summary: Summary) -> dict[str, str]:

@@ -14,6 +14,7 @@ from setfleet.cli import (
     serve,
     sources,
     studies,
+    tap,
     train,
     weights,
 )
@@ -29,6 +30,7 @@ from setfleet.core.errors import InputError
         runs.stop,
         studies.sweep,
         studies.compare,
+        tap.tap,
         checks.check,
         checks.doctor,
         cluster.cluster,

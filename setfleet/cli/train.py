@@ -46,6 +46,7 @@ def _task_and_data(words: tuple[str, ...], data: tuple[str, ...]) -> dict[str, A
 @control_option
 @click.option("--seed", type=int, help="Default: 0.")
 @click.option("--robots", type=int, help="Default: 4.")
+@click.option("--operators", type=int, help="Share this many teachers among the robots. Default: one each.")
 @click.option("--lockstep/--no-lockstep", default=None, help="One process, exactly repeatable.")
 @click.option("--realtime/--no-realtime", default=None, help="Step at the task's rate, as real robots do.")
 @click.option("--address", metavar="HOST:PORT", help="Run on this Ray cluster.")
@@ -66,6 +67,7 @@ def _task_and_data(words: tuple[str, ...], data: tuple[str, ...]) -> dict[str, A
 @click.option("--stop-at-success", type=float, help="Stop at this unassisted success.")
 @click.option("--max-episodes", type=int, help="Stop after this many episodes.")
 @click.option("--max-teacher-steps", type=int, help="Stop after this many taught steps.")
+@click.option("--max-operator-steps", type=int, help="Stop when operators have spent this many steps.")
 @click.option("--max-updates", type=int, help="Stop after this many updates.")
 @click.option("--max-seconds", type=float, help="Stop after this time.")
 @json_option

@@ -1,7 +1,7 @@
 """What replay hands to the learner."""
 
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -34,6 +34,15 @@ class Position:
     forgiven: int = 0  # earned updates that were dropped, because robots in real time could not wait
 
 
+class EndedEpisode(NamedTuple):
+    """An episode at the steps from which a policy would plan."""
+
+    steps: list[int]
+    observations: Rows  # (steps, history)
+    length: int
+    success: bool
+
+
 @dataclass(frozen=True)
 class Batch:
     windows: Rows
@@ -43,3 +52,5 @@ class Batch:
     first_uses: list[tuple[int, float]]
     times: Array | None = None  # the diffusion time of each window, if its source depends on that
     play: Rows | None = None  # observations from free play, which train only the encoders
+    poor: Array | None = None  # whether each window's source has noise windows, and so is not for the scorer
+    ended: list[EndedEpisode] = field(default_factory=list)  # to calibrate on, when that is due

@@ -24,6 +24,9 @@ class Robot(Protocol):
 class SimulatedRobot(Robot, Protocol):
     scores: dict[str, float]  # of the episode so far, beside success
 
+    def reward(self) -> float:
+        """How far the task has come. It only compares branches; nothing is learned from it."""
+
     def render(self) -> Array:
         """A picture (height, width, 3) for a person to watch."""
 

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from setfleet.core.arrays import Array, Rows
+from setfleet.core.risk import Assessment
 from setfleet.core.spec import TaskSpec
 
 
@@ -87,6 +88,7 @@ class Plan:
     step: int
     actions: Array  # (steps, action size), physical units
     weight_version: int
+    assessment: Assessment | None = None  # if the policy has a scorer
 
 
 @dataclass(frozen=True)

@@ -10,11 +10,14 @@ from typing import NamedTuple
 import numpy as np
 import torch
 
+from setfleet.core import calibrating
 from setfleet.core.arrays import Array, Rows
 from setfleet.core.batches import Batch, Position
 from setfleet.core.errors import RunError
+from setfleet.core.risk import Calibration
 from setfleet.core.seeds import Stream, derive_seed
 from setfleet.core.spec import TaskSpec
+from setfleet.learner import scoring
 from setfleet.learner.autoencoder import Decoders
 from setfleet.learner.losses import Loss, LossFunction
 from setfleet.learner.state import LearnerReport, LearnerState
@@ -27,7 +30,7 @@ from setfleet.policy.hardware import choose_hardware
 from setfleet.policy.schedule import make_scheduler
 from setfleet.policy.tensor_file import checksum
 from setfleet.policy.weights import export_weights, load_weights
-from setfleet.settings import Compute, LearnerSettings, PolicySettings
+from setfleet.settings import Compute, HelpSettings, LearnerSettings, PolicySettings
 
 MAX_SKIPS_IN_A_ROW = 10
 _GENTLE_UPDATES = 1000
@@ -41,6 +44,11 @@ class _Uploaded(NamedTuple):
     sets: DesiredSets
     seed: int
     play: list[torch.Tensor] | None
+    scored: torch.Tensor | None  # the rows that the scorer learns from, if it does this time
+
+
+def _good_rows(batch: Batch) -> Array:
+    return np.arange(len(batch.windows)) if batch.poor is None else np.flatnonzero(~batch.poor)
 
 
 def learning_rate(settings: LearnerSettings, update: int) -> float:
@@ -66,7 +74,10 @@ class Learner:
         seed: int,
         compute: Compute = Compute(),
         pretrained: bool = False,
+        helping: HelpSettings = HelpSettings(),
     ) -> None:
+        self._helping = helping
+        self._calibration: Calibration | None = None
         self.position = Position()
         self._settings, self._loss_function, self._seed = settings, loss, seed
         self._pretrained = pretrained
@@ -135,8 +146,12 @@ class Learner:
         )
 
     def export(self) -> Bundle:
-        policy, weights = self._average, export_weights(self._average)
-        return Bundle(policy.spec, policy.settings, weights, checksum(weights), self.position.updates)
+        if (policy := self._average).scorer:
+            policy.scorer.embed_examples()
+        weights, updates = export_weights(policy), self.position.updates
+        return Bundle(
+            policy.spec, policy.settings, weights, checksum(weights), updates, calibration=self._calibration
+        )
 
     @torch.inference_mode()
     def imagine(self, observations: Rows) -> Array:
@@ -158,7 +173,9 @@ class Learner:
     def restore(self, state: LearnerState) -> None:
         """With no training state, starts from the bundle's weights and a new optimiser."""
         self.position = state.position
-        stored, weights = state.training, state.bundle.weights
+        own, stored = export_weights(self._average), state.training
+        weights = {name: state.bundle.weights.get(name, own[name]) for name in own}  # a scorer may be new
+        self._calibration = state.bundle.calibration if self._average.scorer else None
         load_weights(self._average, weights)
         load_weights(self._live, {name: stored.get(f"live/{name}", weights[name]) for name in weights})
         for name, parameter in self._helpers.items():
@@ -188,7 +205,27 @@ class Learner:
                     (loss.value.item(), None if (share := loss.inside_share) is None else share.item())
                 )
             self.position = batch.after
+            if self._average.scorer and calibrating.is_due(self.position.updates):
+                self._calibrate(batch)
         return losses
+
+    @torch.no_grad()
+    def _calibrate(self, batch: Batch) -> None:
+        """Takes new references from this batch, and then sets the alarm's scale."""
+        policy, random = self._average, np.random.default_rng([self._seed, self.position.updates])
+        assert policy.scorer
+        if len(good := _good_rows(batch)):
+            windows = batch.windows[random.choice(good, len(policy.scorer.examples))]
+            examples = policy.relative(
+                policy.tensor(windows["centre"]), policy.condition(windows["observation"])
+            )
+            policy.scorer.examples.copy_(examples)
+        policy.scorer.embed_examples()
+        if sum(episode.success for episode in batch.ended) >= calibrating.FEWEST_EPISODES:
+            traces = scoring.replan(policy, batch.ended, random)
+            self._calibration = calibrating.calibrate(
+                traces, self._helping.false_alarms, "log", self.position.updates
+            )
 
     def _upload(self, batch: Batch) -> _Uploaded:
         policy, windows, copies = self._live, batch.windows, self._settings.targets_per_window
@@ -201,7 +238,18 @@ class Learner:
         observed, play = policy.upload(windows["observation"], crops), None
         if batch.play is not None and self._decoders.each:
             play = policy.upload(batch.play[:, None].repeat(policy.settings.history, axis=1), crops)
-        return _Uploaded(observed, DesiredSets(centre, radius[..., None], rejected, times), seed, play)
+        scored = None
+        if (
+            policy.scorer
+            and batch.after.updates % self._helping.train_every == 0
+            and len(good := _good_rows(batch))
+        ):
+            scored = self.hardware.upload(
+                copies * np.random.default_rng(seed).permutation(good)[: scoring.ROWS]
+            )
+        return _Uploaded(
+            observed, DesiredSets(centre, radius[..., None], rejected, times), seed, play, scored
+        )
 
     def _differentiate(self, batch: _Uploaded) -> Loss:
         for parameter in self._trained.values():
@@ -223,6 +271,15 @@ class Learner:
                 total = total + self._settings.autoencoder * self._decoders(
                     features, observed[-len(self._decoders.each) :]
                 )
+        if (rows := batch.scored) is not None:
+            seen = Condition(
+                *(part.detach() for part in condition.rows(rows))
+            )  # so the policy is as without a scorer
+            proposes = self._helping.proposals or self._live.settings.candidates > 1
+            proposer = self._average if proposes else None
+            total = total + scoring.contrastive_loss(
+                self._live, seen, batch.sets.rows(rows), self._generator, proposer
+            )
         total.backward()
         return loss
 

@@ -16,6 +16,9 @@ class DesiredSets(NamedTuple):
     rejected: Tensor | None = None  # (B, T, D): a-, or the centre where there is none
     times: Tensor | None = None  # (B,): the diffusion times to train at, if replay has chosen them
 
+    def rows(self, chosen: Tensor) -> "DesiredSets":
+        return DesiredSets._make(None if part is None else part[chosen] for part in self)
+
     def distance(self, chunk: Tensor) -> Tensor:
         distance: Tensor = torch.linalg.vector_norm(chunk - self.centre, dim=-1, keepdim=True)
         return distance
@@ -76,6 +79,5 @@ def _predict_distinct_rows(
     rows = is_new.nonzero().flatten()
     if policy.hardware.compile:
         rows = torch.nn.functional.pad(rows, (0, padded_rows(len(rows)) - len(rows)))
-    distinct = Condition(*(part[rows] for part in condition))
-    prediction: Tensor = policy(chunks[rows], torch.full_like(rows, time), distinct)
+    prediction: Tensor = policy(chunks[rows], torch.full_like(rows, time), condition.rows(rows))
     return prediction[is_new.cumsum(0) - 1]

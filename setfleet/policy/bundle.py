@@ -8,9 +8,12 @@ import numpy as np
 
 from setfleet.core.arrays import Array
 from setfleet.core.errors import FormatError
+from setfleet.core.risk import Calibration, Memory, Scale
 from setfleet.core.spec import TaskSpec
 from setfleet.policy import tensor_file
 from setfleet.settings import PolicySettings
+
+_MEMORY, _MEMORY_ARRAYS = "memory/", ("features", "steps_to_go", "of_failures")
 
 
 @dataclass(frozen=True)
@@ -21,6 +24,7 @@ class Bundle:
     checksum: int  # of the weights, as the learner exported them
     updates: int
     version: int = 0  # given on publication
+    calibration: Calibration | None = None
 
     def verify(self, spec: TaskSpec) -> None:
         source = f"weight version {self.version}"
@@ -37,15 +41,33 @@ class Bundle:
             "weights_crc32": self.checksum,
             "updates": self.updates,
             "version": self.version,
+            "calibration": self.calibration
+            and {k: v for k, v in vars(self.calibration).items() if k != "memory"},
         }
 
+    def arrays(self) -> dict[str, Array]:
+        memory = self.calibration and self.calibration.memory
+        return self.weights | {_MEMORY + name: getattr(memory, name) for name in _MEMORY_ARRAYS if memory}
+
     @classmethod
-    def from_description(cls, stored: dict[str, Any], weights: dict[str, Array]) -> Self:
+    def from_description(cls, stored: dict[str, Any], arrays: dict[str, Array]) -> Self:
         spec, settings = TaskSpec.from_dict(stored["spec"]), PolicySettings(**stored["policy"])
-        return cls(spec, settings, weights, stored["weights_crc32"], stored["updates"], stored["version"])
+        weights, calibration = {k: v for k, v in arrays.items() if not k.startswith(_MEMORY)}, None
+        if described := stored.get("calibration"):
+            memory = Memory(*(arrays[_MEMORY + name] for name in _MEMORY_ARRAYS))
+            calibration = Calibration(**described | {"memory": memory, "scale": Scale(*described["scale"])})
+        return cls(
+            spec,
+            settings,
+            weights,
+            stored["weights_crc32"],
+            stored["updates"],
+            stored["version"],
+            calibration,
+        )
 
     def encode(self) -> bytes:
-        return tensor_file.encode("bundle", self.describe(), self.weights)
+        return tensor_file.encode("bundle", self.describe(), self.arrays())
 
     @classmethod
     def read(cls, path: Path) -> Self:

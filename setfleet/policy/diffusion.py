@@ -12,6 +12,7 @@ from setfleet.core.spec import TaskSpec
 from setfleet.policy.denoisers import Denoiser, LocalMLP, ResidualMLP
 from setfleet.policy.encoders import KEYPOINTS, make_encoder
 from setfleet.policy.hardware import Hardware
+from setfleet.policy.scorer import Scorer
 from setfleet.policy.unet import FilmUNet
 from setfleet.settings import PolicySettings
 
@@ -22,6 +23,9 @@ class Condition(NamedTuple):
     features: Tensor  # (B, F)
     anchor: Tensor  # (B, 1, D): the normalised action that predictions are offsets from; else zeros
     axes: Tensor  # (B, D, D): the columns are the axes that predictions are made along; else (B, 0, 0)
+
+    def rows(self, chosen: Tensor) -> "Condition":
+        return Condition(*(part[chosen] for part in self))
 
     def repeated(self, copies: int) -> "Condition":
         return Condition(*(part.repeat_interleave(copies, dim=0) for part in self)) if copies > 1 else self
@@ -79,6 +83,7 @@ class DiffusionPolicy(nn.Module):
             self.denoiser = LocalMLP(self.chunk_shape, *shared)
         else:
             self.denoiser = FilmUNet(spec.action.size, *shared)
+        self.scorer = Scorer(self.chunk_shape, self.feature_size) if settings.scorer else None
         self.register_buffer("alpha", torch.zeros(settings.diffusion_steps))
         self.register_buffer("sigma", torch.zeros(settings.diffusion_steps))
         self.register_buffer("sampling_times", torch.zeros(settings.inference_steps, dtype=torch.long))
@@ -140,6 +145,16 @@ class DiffusionPolicy(nn.Module):
         centred = (noisy - self.alpha[time, None, None] * condition.anchor) / scale
         with self.hardware.precision():
             return condition.anchor.add(self._offsets(centred, context, condition.axes), alpha=scale)
+
+    def relative(self, chunks: Tensor, condition: Condition) -> Tensor:
+        """Chunks (..., B, T, D) as the denoiser and the scorer see them."""
+        offsets = (chunks - condition.anchor) / self.settings.offset_scale
+        return offsets @ condition.axes if condition.axes.numel() else offsets
+
+    def margins(self, chunks: Tensor, condition: Condition) -> Tensor:
+        assert self.scorer
+        margins: Tensor = self.scorer(condition.features, self.relative(chunks, condition))
+        return margins
 
     def denoise(self, noisy: Tensor, time: int, condition: Condition) -> Tensor:
         """The clean chunk, as one network call sees it."""

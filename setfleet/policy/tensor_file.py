@@ -12,7 +12,7 @@ import safetensors.numpy
 from setfleet.core.arrays import Array
 from setfleet.core.errors import FormatError, NewerFormatError
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 
 def checksum(arrays: dict[str, Array], start: int = 0) -> int:

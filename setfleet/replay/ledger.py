@@ -12,6 +12,7 @@ from setfleet.core.records import START, Cursor, Mode, Outcome, Segment
 class Totals:
     steps: int = 0
     teacher_steps: int = 0
+    watched_steps: int = 0  # that the policy drove while a teacher looked on
     episodes: int = 0  # that ended in success or failure
     successes: int = 0
     aborted_episodes: int = 0
@@ -43,8 +44,10 @@ class Ledger:
             self.set_aside[episode] += len(segment.steps)
             return False
         self.totals.steps += len(segment.steps)
-        taught = int(np.count_nonzero(segment.steps["mode"] == Mode.TAKEOVER.value))
+        is_taught = segment.steps["mode"] == Mode.TAKEOVER.value
+        taught = int(np.count_nonzero(is_taught))
         self.totals.teacher_steps += taught
+        self.totals.watched_steps += int(np.count_nonzero((segment.steps["tolerance"] < np.inf) > is_taught))
         self.steps_of[segment.robot] += len(segment.steps)
         self.teacher_steps_of[segment.robot] += taught
         self.totals.successes += segment.outcome is Outcome.SUCCESS

@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from setfleet.core import calibrating
 from setfleet.core.arrays import Array, Rows
 from setfleet.core.batches import Batch, Position, window_dtype
 from setfleet.core.codec import decode_segment
@@ -18,12 +19,13 @@ from setfleet.core.records import Cursor, Mode, Segment, step_dtype
 from setfleet.core.retraction import Retraction
 from setfleet.core.seeds import Stream, derive_seed
 from setfleet.core.spec import TaskSpec
+from setfleet.replay.ended import EndedEpisodes
 from setfleet.replay.ledger import Ledger
 from setfleet.replay.mixture import NoiseWindows
 from setfleet.replay.sources import Sources
 from setfleet.replay.table import Table, as_bytes, as_records
 from setfleet.replay.windows import WindowBuilder, Windows
-from setfleet.settings import DataSource, PolicySettings, SetSettings
+from setfleet.settings import DataSource, HelpSettings, PolicySettings, SetSettings
 
 _RECENT_WINDOWS = 256  # per robot; one that is still unseen after so many more is left to uniform sampling
 _NOTHING_SEEN = Cursor(-1, 0)
@@ -63,9 +65,12 @@ class Replay:
         retractions: Sequence[Retraction] = (),
         data: Sequence[DataSource] = (),
         annotations: Mapping[int, NoiseWindows] | None = None,
+        false_alarms: float = HelpSettings().false_alarms,
     ) -> None:
         """Give it all the recorded `data` before any of the run's own log."""
         self._sources = Sources(table, spec, policy, sets, data, annotations or {})
+        self._data = data
+        self._ended = EndedEpisodes(policy, calibrating.episodes_needed(false_alarms) * policy.scorer)
         self._retractions, self._hidden = retractions, 0
         self._table = table
         self._fresh_share = sets.fresh_share
@@ -79,7 +84,10 @@ class Replay:
 
     def add_stored(self, source: int, payloads: list[bytes]) -> int:
         """Takes a source's next encoded segments, and returns how many windows it has given so far."""
-        return self._sources.add_stored(source, (decode_segment(one, self._step_dtype) for one in payloads))
+        for segment in (decode_segment(payload, self._step_dtype) for payload in payloads):
+            if self._sources.add_stored(source, segment) and not self._data[source].is_restricted:
+                self._ended.add(segment, source)
+        return self._sources.windows_of(source)
 
     def add(self, payloads: list[bytes]) -> ReplayStatus:
         """Takes the log's next encoded segments. Repeats are ignored."""
@@ -87,7 +95,8 @@ class Replay:
         for number, payload in enumerate(payloads):
             segment = decode_segment(payload, self._step_dtype)
             if self._ledger.admit(segment):
-                segment = self._without_retracted(segment)
+                whole, segment = segment, self._without_retracted(segment)
+                self._ended.add(segment) if segment is whole else self._ended.forget(segment.robot)
                 by_robot[segment.robot].append((number, segment))
                 self._sources.keep_play(segment)
         built = [(r, w) for r, segments in by_robot.items() for w in self._builders[r].add(segments)]
@@ -109,7 +118,8 @@ class Replay:
         batches = []
         for size, for_episode_end in orders:
             seed = derive_seed(Stream.SAMPLING, self._seed, position.updates)
-            times, windows, unseen = self._compose(size, seed, position.seen)
+            mix = self._sources.draw(size, seed)
+            windows, unseen = self._compose(size, seed, mix.taken, position.seen)
             position = replace(
                 position,
                 updates=position.updates + 1,
@@ -117,27 +127,28 @@ class Replay:
                 seen=position.seen | {robot: window.cursor for robot, window in unseen},
             )
             first_uses = [(robot, window.completed_at) for robot, window in unseen]
-            batches.append(Batch(windows, position, first_uses, times, self._sources.play(size, seed)))
+            ended = self._ended.latest() if calibrating.is_due(position.updates) else []
+            play = self._sources.play(size, seed)
+            batches.append(Batch(windows, position, first_uses, mix.times, play, mix.poor, ended))
         return position, batches
 
     def examples(self, count: int, seed: int) -> Rows:
-        return self._compose(count, seed, seen=None)[1]
+        return self._compose(count, seed, self._sources.draw(count, seed).taken, seen=None)[0]
 
     def close(self) -> None:
         self._table.close()
 
     def _compose(
-        self, size: int, seed: int, seen: dict[int, Cursor] | None
-    ) -> tuple[Array | None, Rows, list[tuple[int, _Recent]]]:
-        """The times and windows of a batch, and the unseen windows among them."""
-        times, parts = self._sources.draw(size, seed)
+        self, size: int, seed: int, parts: list[Array], seen: dict[int, Cursor] | None
+    ) -> tuple[Rows, list[tuple[int, _Recent]]]:
+        """Fills the places before `parts` with trusted windows. Also returns the unseen ones among those."""
         trusted = size - sum(map(len, parts))
         unseen = [] if seen is None else self._unseen(seen, round(self._fresh_share * trusted))
         if trusted > len(unseen):
             parts.insert(0, as_bytes(self._table.sample(trusted - len(unseen), seed)))
         parts = [*(window.packed[None] for _, window in unseen), *parts]
         packed = np.concatenate(parts) if len(parts) > 1 else parts[0]
-        return times, as_records(packed, self._window_dtype), unseen
+        return as_records(packed, self._window_dtype), unseen
 
     def _without_retracted(self, segment: Segment) -> Segment:
         """Hidden steps become holds, from which nothing is learned."""

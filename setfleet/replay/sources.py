@@ -1,7 +1,8 @@
 """What a run learns from beside its trusted corrections: recorded data, poor teachers and free play."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
@@ -16,6 +17,12 @@ from setfleet.replay.windows import Windows
 from setfleet.settings import DataSource, PolicySettings, SetSettings
 
 _PLAY_CAPACITY = 10_000  # observations
+
+
+class Mix(NamedTuple):
+    taken: list[Array]  # packed windows for the last places of a batch; the rest are for trusted corrections
+    times: Array | None = None  # for every place
+    poor: Array | None = None
 
 
 class Sources:
@@ -45,10 +52,14 @@ class Sources:
     def stored_windows(self) -> int:
         return sum(file.count for file in self._files.values())
 
-    def add_stored(self, source: int, segments: Iterable[Segment]) -> int:
-        for segment in filter(self._files[source].add, segments):
-            self.keep_play(segment)
+    def windows_of(self, source: int) -> int:
         return self._files[source].count
+
+    def add_stored(self, source: int, segment: Segment) -> bool:
+        """False for a repeat."""
+        if is_new := self._files[source].add(segment):
+            self.keep_play(segment)
+        return is_new
 
     def keep_play(self, segment: Segment) -> None:
         if self._play is not None and (playing := segment.steps["mode"] == Mode.PLAY.value).any():
@@ -66,15 +77,17 @@ class Sources:
         """From here on, no stored data may be added."""
         return bool(self._chances().sum(axis=1).all())
 
-    def draw(self, size: int, seed: int) -> tuple[Array | None, list[Array]]:
-        """A time for each place in a batch, and packed windows for its last places. The rest are trusted."""
+    def draw(self, size: int, seed: int) -> Mix:
         if not self._data:
-            return None, []
+            return Mix([])
         random = np.random.default_rng([seed, 1])  # not the stream of the trusted table
         trusted, *others = draw_times(self._chances(), size, random)
         pairs = zip(self._pools, others, random.integers(2**63, size=len(others)).tolist(), strict=True)
         taken = [pool.take(times, own_seed) for pool, times, own_seed in pairs if len(times)]
-        return np.concatenate([trusted, *others]), taken
+        poor = np.repeat(
+            [False, *(source.is_restricted for source in self._data)], [len(trusted), *map(len, others)]
+        )
+        return Mix(taken, np.concatenate([trusted, *others]), poor)
 
     def play(self, size: int, seed: int) -> Rows | None:
         return self._play.sample(size, seed) if self._play else None

@@ -34,7 +34,7 @@ class Checkpoint:
 
     def encode(self) -> bytes:
         learner, position = self.learner, self.learner.position
-        arrays = {f"average/{name}": array for name, array in learner.bundle.weights.items()}
+        arrays = {f"average/{name}": array for name, array in learner.bundle.arrays().items()}
         arrays |= {f"training/{name}": array for name, array in learner.training.items()}
         for robot, mark in self.bookmarks.items():
             arrays[f"robot/{robot}/proposals"] = mark.proposals

@@ -1,23 +1,20 @@
 """Lays out a comparison: one HTML file that loads nothing and runs no script."""
 
-from importlib.resources import files
-from xml.etree.ElementTree import Element, tostring
+from xml.etree.ElementTree import Element
 
 import numpy as np
 
 from setfleet.deploy.monitoring.charts import Series, interval_chart, series_chart, tag
+from setfleet.deploy.monitoring.page import page
 from setfleet.system.comparison_table import Comparison, Row, cells, notes, troubles
 from setfleet.system.study_folder import Place
 
-_POLICY = "default-src 'none'; style-src 'unsafe-inline'"
 _STYLE = """
 body { max-width: 1200px; }
 figure, li { overflow-wrap: anywhere; }
 .scrolls { overflow-x: auto; margin: 12px 0; }
 th, td { overflow-wrap: normal; vertical-align: bottom; }
 td { white-space: nowrap; border-top: 1px solid var(--line); }
-.legend { display: flex; flex-wrap: wrap; gap: 2px 16px; font-size: 13px; }
-.legend svg { margin-right: 6px; }
 """
 _CAPTIONS = {
     "teacher_steps": "Success against teacher steps, over the range that all runs share",
@@ -60,16 +57,7 @@ def _runs(comparison: Comparison) -> Element:
 
 
 def render(comparison: Comparison) -> bytes:
-    title = f"setfleet: {comparison['name']}"
-    head = tag(
-        "head",
-        tag("meta", charset="utf-8"),
-        tag("meta", http_equiv="Content-Security-Policy", content=_POLICY),
-        tag("meta", name_="viewport", content="width=device-width, initial-scale=1"),
-        tag("title", title),
-        tag("style", files("setfleet.deploy.monitoring").joinpath("report.css").read_text("utf-8"), _STYLE),
-    )
-    parts = [tag("h1", title), _table(*cells(comparison)), *(tag("p", note) for note in notes(comparison))]
+    parts = [_table(*cells(comparison)), *(tag("p", note) for note in notes(comparison))]
     if lines := troubles(comparison):
         parts += [
             tag("h2", "Failed and unfinished runs, and warnings"),
@@ -78,5 +66,4 @@ def render(comparison: Comparison) -> bytes:
     for task in dict.fromkeys(row["task"] for row in comparison["rows"]):
         rows = [row for row in comparison["rows"] if row["task"] == task]
         parts += [tag("h2", task or "Mean over tasks"), _plots(rows, comparison["points"] > 1)]
-    page = tag("html", head, tag("body", *parts, _runs(comparison)), lang="en")
-    return b"<!doctype html>\n" + tostring(page, "unicode", method="html").encode(errors="replace")
+    return page(f"setfleet: {comparison['name']}", *parts, _runs(comparison), style=_STYLE)

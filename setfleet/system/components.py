@@ -73,7 +73,17 @@ def build_replay(
     annotations: dict[int, NoiseWindows] | None = None,
 ) -> Replay:
     table = build_table(config, spec, table_kind)
-    return Replay(table, spec, config.policy, config.sets, config.seed, retractions, config.data, annotations)
+    return Replay(
+        table,
+        spec,
+        config.policy,
+        config.sets,
+        config.seed,
+        retractions,
+        config.data,
+        annotations,
+        config.help.false_alarms,
+    )
 
 
 def build_learner(
@@ -95,7 +105,14 @@ def build_learner(
     torch.set_num_threads(max(1, min(config.threads or spare, cores)))
     loss = LOSSES.get(config.method) or plugins.load("method", config.method)
     learner = Learner(
-        spec, config.policy, config.learner, loss, config.seed, config.learner_compute, bool(config.init)
+        spec,
+        config.policy,
+        config.learner,
+        loss,
+        config.seed,
+        config.learner_compute,
+        bool(config.init),
+        config.help,
     )
     if state:
         learner.restore(state)
@@ -155,12 +172,12 @@ class ActorWorker:
         return self._evaluator().evaluate(bundle, seeds, seconds)
 
 
-def build_evaluator(config: RunConfig, spec: TaskSpec) -> "Evaluator":
+def build_evaluator(config: RunConfig, spec: TaskSpec, ranks: bool = True) -> "Evaluator":
     from setfleet.actors.evaluator import Evaluator
 
     robots = 1 if config.stock else _EVALUATION_ROBOTS  # a stock simulator takes 300 MB
     compute = config.planner_compute._replace(compile=False)
-    return Evaluator(lambda: build_robot(config, spec), robots, compute)
+    return Evaluator(lambda: build_robot(config, spec), robots, compute, ranks)
 
 
 def build_gateway(opening: "Opening", source: dict[int, Cursor] | Bundle) -> "Gateway":

@@ -17,6 +17,7 @@ from setfleet.settings import (
     DataSource,
     EvaluationSettings,
     GatewaySettings,
+    HelpSettings,
     LearnerSettings,
     PacingSettings,
     PolicySettings,
@@ -40,12 +41,19 @@ from setfleet.tasks.options import TaskOptions
 Layer = Mapping[str, Any]
 METHODS = ("sdp", "dp")
 MAX_ROBOTS, _MAX_SOURCES = 4096, 256
-LIMITS = ("stop_at_success", "max_episodes", "max_teacher_steps", "max_updates", "max_seconds")
+LIMITS = (
+    "stop_at_success",
+    "max_episodes",
+    "max_teacher_steps",
+    "max_operator_steps",
+    "max_updates",
+    "max_seconds",
+)
 # These say where and how long a run goes on, not what it learns, so `--resume` may change them.
-_PLACING = ("robots", "actors", "threads", "lockstep", "realtime", "address", "replay", "port")
+_PLACING = ("robots", "operators", "actors", "threads", "lockstep", "realtime", "address", "replay", "port")
 _WATCHING = ("metrics_port", "metrics_host", "tensorboard")
 _ADJUSTABLE = (*LIMITS, *_WATCHING, *_PLACING, *Compute._fields)
-_ADJUSTABLE_SECTIONS = ("evaluation", "gateway", "recovery")
+_ADJUSTABLE_SECTIONS = ("evaluation", "help", "gateway", "recovery")
 
 
 class RunConfig(Section):
@@ -63,6 +71,7 @@ class RunConfig(Section):
     data: Annotated[tuple[DataSource, ...], Field(max_length=_MAX_SOURCES)] = ()
 
     robots: Annotated[int, Field(ge=0, le=MAX_ROBOTS)] = 4
+    operators: Annotated[int, Field(ge=1, le=MAX_ROBOTS)] | None = None
     actors: Annotated[int, Field(ge=1, le=MAX_ROBOTS)] | None = None
     threads: Annotated[int, Field(ge=1, le=1024)] | None = None
     lockstep: bool = False
@@ -80,6 +89,7 @@ class RunConfig(Section):
     stop_at_success: Annotated[float, Field(gt=0, le=1)] | None = None
     max_episodes: Count | None = None
     max_teacher_steps: Count | None = None
+    max_operator_steps: Count | None = None
     max_updates: CountOrZero | None = None
     max_seconds: Positive | None = None
 
@@ -90,6 +100,7 @@ class RunConfig(Section):
     learner: LearnerSettings = LearnerSettings()
     pacing: PacingSettings = PacingSettings()
     evaluation: EvaluationSettings = EvaluationSettings()
+    help: HelpSettings = HelpSettings()
     gateway: GatewaySettings = GatewaySettings()
     recovery: RecoverySettings = RecoverySettings()
 
@@ -141,6 +152,12 @@ class RunConfig(Section):
     def _fits_together(self) -> Self:
         if self.method not in METHODS and not plugins.is_reference(self.method):
             raise ValueError(unknown_name("method", self.method, [*METHODS, "module:attribute"]))
+        if self.operators and self.is_offline:
+            raise ValueError("operators need robots; add --robots")
+        if self.operators and self.help.allocation == "risk" and not self.policy.scorer:
+            raise ValueError("allocating operators by risk needs policy.scorer = true")
+        if self.max_operator_steps and not (self.operators and self.simulated_robots):
+            raise ValueError("max_operator_steps counts the steps of simulated operators; add --operators")
         if self.lockstep and self.port is not None:
             raise ValueError("lockstep is exactly repeatable, which rules out real robots and people")
         if self.spec and (
@@ -227,6 +244,11 @@ def resolve(given: Layer, inherited: Layer | None = None) -> RunConfig:
     if merged(base, given).get("port") is not None:  # a shift must not end by itself
         base = _without_limits(base)
     return _validated(_overridden(base, given))
+
+
+def resolve_stored(stored: Layer, here: Layer) -> RunConfig:
+    """A run's configuration, as it is to be used `here`."""
+    return _validated(merged(stored, here))
 
 
 def resolve_resumed(stored: Layer, given: Layer) -> RunConfig:

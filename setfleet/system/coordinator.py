@@ -24,7 +24,13 @@ from setfleet.system.watching import Watching
 _LOOK_SECONDS = 0.05  # between looks at deadlines and Ctrl-C when nothing else happens
 _SUMMARY_SECONDS = 0.5
 _GRACE_SECONDS = 3.0  # for saving after Ctrl-C
-_EVALUATED_AT_THE_END = ("max_episodes", "max_teacher_steps", "max_updates", NO_CORRECTIONS)
+_EVALUATED_AT_THE_END = (
+    "max_episodes",
+    "max_teacher_steps",
+    "max_operator_steps",
+    "max_updates",
+    NO_CORRECTIONS,
+)
 
 
 class Coordinator:
@@ -147,7 +153,9 @@ class Coordinator:
         return self._data_limit() if self._learning.settled else None
 
     def _data_limit(self) -> str | None:
-        return data_limit(self._run.config, self._run.log.ledger.totals, self._learning.replay)
+        return data_limit(
+            self._run.config, self._run.log.ledger.totals, self._learning.replay, self._fleet.operators.steps
+        )
 
     def _wait_until(self, done: Callable[[], bool]) -> bool:
         """Outlasts restarts and a full disk, unless the user has pressed Ctrl-C."""
@@ -186,7 +194,7 @@ class Coordinator:
 
     def _finish(self, reason: str) -> None:
         run, passed = self._run, self._evaluation.passed
-        policy = passed.bundle if passed else run.broadcast.bundle
+        policy = self._evaluation.calibrated(passed) if passed else run.broadcast.bundle
         if policy and not self._wait_until(lambda: self._saving.write_policy(policy)):
             raise RunError(f"{run.folder.policy} could not be written, and holds older weights")
         if reason == NO_CORRECTIONS:
@@ -201,6 +209,8 @@ class Coordinator:
             while self._evaluation.busy and not (self._interrupted() or self._stop_requested):
                 self._evaluate()
                 self._collect()
+            if (trial := self._evaluation.latest) and trial.final:
+                self._saving.write_policy(self._evaluation.calibrated(trial))
 
     def _take_requests(self) -> None:
         run = self._run
@@ -222,5 +232,14 @@ class Coordinator:
 
     def _effort(self) -> dict[str, float]:
         totals = self._run.log.ledger.totals
-        steps = {"env_steps": totals.steps, "teacher_steps": totals.teacher_steps}
-        return {"seconds": self._seconds(), "episodes": totals.episodes, **steps}
+        steps = {
+            "env_steps": totals.steps,
+            "teacher_steps": totals.teacher_steps,
+            "watched_steps": totals.watched_steps,
+        }
+        return {
+            "seconds": self._seconds(),
+            "episodes": totals.episodes,
+            **steps,
+            "operator_steps": self._fleet.operators.steps,
+        }

@@ -1,11 +1,12 @@
 """Unassisted success during a run, and the decision that it is high enough to stop."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
 
 from setfleet.actors.messages import Result
+from setfleet.core.calibrating import calibrate
 from setfleet.core.seeds import Stream, derive_seed
 from setfleet.policy.bundle import Bundle
 from setfleet.system.components import build_evaluator
@@ -13,6 +14,7 @@ from setfleet.system.context import RunContext
 from setfleet.system.scoring import score
 
 EVALUATOR = "evaluator"
+_FEWEST_ROLLOUTS = 10
 _CALL_SECONDS = 0.5  # so that lockstep, which waits for each call, still answers Ctrl-C
 
 
@@ -56,6 +58,14 @@ class Evaluation:
     @property
     def busy(self) -> bool:
         return self._trial is not None
+
+    def calibrated(self, trial: Trial) -> Bundle:
+        """Its own unassisted episodes say more about false alarms than the log's, if enough succeeded."""
+        traces = [result.trace for result in trial.results if result.trace]
+        if sum(trace.success for trace in traces) < _FEWEST_ROLLOUTS:
+            return trial.bundle
+        found = calibrate(traces, self._run.config.help.false_alarms, "rollouts", trial.bundle.updates)
+        return replace(trial.bundle, calibration=found)
 
     def begin_again(self, updates: int) -> None:
         """After the learner has gone back to so many updates."""

@@ -11,6 +11,7 @@ from setfleet.system.components import ActorWorker
 from setfleet.system.config import RunConfig
 from setfleet.system.context import RunContext, may_compile
 from setfleet.system.layout import Layout
+from setfleet.system.operators import Operators
 
 TICKS_PER_CALL = 4  # so steps reach the log, and weights the robots, at least once per executed chunk
 _STEPS_PER_CALL = 128
@@ -33,6 +34,7 @@ def count_actors(robots: int, config: RunConfig, layout: Layout) -> int:
 class Fleet:
     def __init__(self, run: RunContext, bookmarks: dict[int, Bookmark]) -> None:
         self.robots = 0
+        self.operators = Operators(run)
         self.on_report: Callable[[str, list[Segment]], None] = lambda actor, segments: None
         self._run = run
         self._bookmarks = bookmarks
@@ -71,11 +73,14 @@ class Fleet:
         if not self.flush() or not run.broadcast.bundle:
             return False
         idle = [name for name, robots in self.assigned.items() if robots and run.supervisor.is_idle(name)]
+        attended = self.operators.attended(self.robots) if idle else None
         for name in idle:
             logged = {robot: self._logged(robot) for robot in self.assigned[name]}
             ticks = self._ticks(len(logged))
             weights = run.broadcast.pinned or run.broadcast.shared
-            run.supervisor.submit(name, "run", logged, weights, ticks, then=partial(self._reported, name))
+            run.supervisor.submit(
+                name, "run", logged, weights, ticks, attended, then=partial(self._reported, name)
+            )
         return bool(idle)
 
     def record(self, segments: list[Segment]) -> None:
@@ -108,6 +113,7 @@ class Fleet:
     def _reported(self, actor: str, report: ActorReport) -> None:
         self.on_report(actor, report.segments)
         self.record(report.segments)
+        self.operators.note(report)
         self._run.effects.planned(report.weight_version, report.first_plans)
         for problem in report.problems:
             self._run.journal.warn(problem.summary, problem.details)

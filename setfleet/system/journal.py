@@ -51,7 +51,10 @@ class Journal:
     def add_result(self, row: Mapping[str, Any]) -> None:
         path, text = self._folder.results, io.StringIO()
         earlier = path.read_bytes() if path.exists() else b""
-        writer = csv.DictWriter(text, list(row), lineterminator="\n")
+        columns = (
+            earlier.splitlines()[0].decode("utf-8-sig", "replace").split(",") if earlier else list(row)
+        )  # as the run began
+        writer = csv.DictWriter(text, columns, extrasaction="ignore", lineterminator="\n")
         if not earlier:
             writer.writeheader()
         writer.writerow(row)

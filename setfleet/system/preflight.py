@@ -27,6 +27,7 @@ from setfleet.tasks.opengl import choose_backend
 from setfleet.tasks.pusht.task import PUSHT
 
 _FOR_ANY_TEACHER = ("name", "shadow_steps", "replan_when_watched")
+_ADDABLE = {"scorer", "candidates"}  # to the weights of --init
 _SMALLEST_CROP = 16  # pixels
 
 
@@ -49,7 +50,7 @@ def plan_new_run(given: configs.Layer) -> RunPlan:
     for file in (source for source in config.data if source.path):
         open_source(file)
     source = read_bundle(config.init) if config.init else None
-    inherited: dict[str, Any] = {"policy": source.settings.model_dump()} if source else {}
+    inherited: dict[str, Any] = {"policy": source.settings.model_dump(exclude=_ADDABLE)} if source else {}
     if config.init and config.task == PUSHT.name and (earlier := RunFolder(config.init).config).exists():
         inherited["step_limit"] = read_toml(earlier).get("step_limit")
     if config.task == RECORDED:
@@ -68,7 +69,10 @@ def plan_new_run(given: configs.Layer) -> RunPlan:
     if source:
         spec.require_same(source.spec, str(config.init))
         for key, (theirs, ours) in configs.differences(source.settings, config.policy):
-            raise InputError(f"policy.{key} is {ours!r}, but the weights of {config.init} have {theirs!r}")
+            if key not in _ADDABLE:
+                raise InputError(
+                    f"policy.{key} is {ours!r}, but the weights of {config.init} have {theirs!r}"
+                )
     _check(config, spec)
     encoder_weights(config, spec)
     return RunPlan(config, spec, _find_mentor(config, spec))

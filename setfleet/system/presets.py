@@ -9,7 +9,7 @@ RECORDED = "recorded"  # as a task's name: there is only data
 _OFFLINE_UPDATES = 10_000
 
 _PRESETS: dict[str, dict[str, Any]] = {
-    "fast": {"stop_at_success": 0.98, "max_episodes": 150},
+    "fast": {"stop_at_success": 0.98, "max_episodes": 150, "policy": {"scorer": True}},
     # Set-Supervised Diffusion Policy as its authors' code runs it, where that differs from their paper.
     "paper": {
         "max_episodes": 296,
@@ -70,7 +70,7 @@ _VARIANTS: dict[tuple[str, str], dict[str, Any]] = {
         "evaluation": {"every": 2000},
     },
     ("fast", "maze"): {
-        "policy": {"network": "local", "history": 1, "offset_scale": 0.15, "execute_steps": 8},
+        "policy": {"network": "local", "history": 1, "offset_scale": 0.15},
         "teacher": {"threshold": 0.02},
         "sets": {"demonstration_radius": 0.0},
         "learner": {"decay_updates": 12_000},

@@ -18,6 +18,7 @@ COLUMNS = (
     "set_radius",
     "inside_share",
     "success",
+    "risk",
 )
 _CHARTED = ("seconds", "success", "takeover_share", "inside_share")
 _SECONDS, _MOST_POINTS = 1.0, 120
@@ -28,7 +29,7 @@ class Progress:
         """`seconds` is how long the run had taken at the checkpoint that it starts from."""
         self.history: list[dict[str, Any]] = []  # since the start, ever more sparsely, for live charts
         self._path, self._rows, self._stride, self._due = folder.progress, 0, 1, 0.0
-        self._events = None
+        self._events, self._columns = None, list(COLUMNS)
         if tensorboard:
             from setfleet.deploy.monitoring.events import EventFile
 
@@ -37,6 +38,8 @@ class Progress:
             header, *rows = file.readlines()  # without one that a crash has cut short, or has undone
             kept = takewhile(lambda row: row.endswith(b"\n") and float(row.split(b",")[0]) <= seconds, rows)
             file.truncate(len(header) + sum(map(len, kept)) if header.endswith(b"\n") else 0)
+            if header.endswith(b"\n"):  # as the run began
+                self._columns = header.decode("utf-8-sig").strip().split(",")
 
     def note(self, summary: Summary, last: bool = False) -> None:
         if summary["seconds"] < self._due and not last:
@@ -47,7 +50,9 @@ class Progress:
             self._path.open("a", newline="") as file,
         ):  # only a record; the log is the truth
             writer = csv.writer(file, lineterminator="\n")
-            writer.writerows([*([] if file.tell() else [COLUMNS]), [summary[column] for column in COLUMNS]])
+            writer.writerows(
+                [*([] if file.tell() else [COLUMNS]), [summary.get(column) for column in self._columns]]
+            )
             if self._events:
                 self._events.write(
                     summary["env_steps"], {c: summary[c] for c in COLUMNS if summary[c] is not None}

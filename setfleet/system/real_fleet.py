@@ -16,6 +16,7 @@ from setfleet.system.fleet import Fleet
 from setfleet.system.journal import logger
 from setfleet.system.layout import GATEWAY
 from setfleet.system.learning import LEARNER, Learning
+from setfleet.system.operators import mean_risk
 from setfleet.system.run_folder import Summary
 
 _EXCHANGE_SECONDS, _PROBE_SECONDS = 0.05, 5.0
@@ -32,7 +33,15 @@ class RealFleet:
         files = Keys.of(folder.keys), folder.decisions.absolute(), folder.weights.absolute()
         compute, shadow_steps = config.planner_compute._replace(compile=False), config.teacher.shadow_steps
         self._opening = Opening(
-            run.spec, config.policy, config.gateway, config.port or 0, *files, compute, shadow_steps
+            run.spec,
+            config.policy,
+            config.gateway,
+            config.port or 0,
+            *files,
+            compute,
+            shadow_steps,
+            config.operators,
+            config.help,
         )
         self._fakes: FakeArms | None = None
         self._progress: dict[str, Any] = {}
@@ -45,6 +54,10 @@ class RealFleet:
     @property
     def connected(self) -> int:
         return sum(robot["reachable"] for robot in self.summary["robots"].values()) if self.summary else 0
+
+    @property
+    def mean_risk(self) -> float | None:
+        return mean_risk(robot["risk"] for robot in self.summary["robots"].values()) if self.summary else None
 
     def show(self, summary: Summary, history: list[dict[str, Any]]) -> None:
         self._progress = {key: summary[key] for key in _PROGRESS}

@@ -1,21 +1,20 @@
-"""Lays out a report: one HTML file that loads nothing and runs no script."""
+"""Lays out a run's report."""
 
 import base64
 from dataclasses import dataclass
 from datetime import datetime, timedelta
-from importlib.resources import files
 from pathlib import Path
 from typing import Any
-from xml.etree.ElementTree import Element, tostring
+from xml.etree.ElementTree import Element
 
 import numpy as np
 
 from setfleet.core.arrays import Array
 from setfleet.deploy.monitoring.charts import Correction, correction_picture, line_chart, tag, timeline
+from setfleet.deploy.monitoring.page import page
 from setfleet.system.run_folder import Summary
 
 _MOST_ROWS = 200
-_POLICY = "default-src 'none'; style-src 'unsafe-inline'; media-src data:"
 
 
 @dataclass(frozen=True)
@@ -84,6 +83,18 @@ def _headlines(summary: Summary) -> Element:
     )
 
 
+def _help(summary: Summary, chart: Element) -> list[Element]:
+    text = "A risk of 0 is usual in a successful episode. From 1, a robot asks for help."
+    if operators := summary.get("operators"):
+        text += (
+            " {count} operators, allocated by {allocation}, spent {operator_steps:,} steps and were idle"
+            " {idle_share:.0%} of the time. Their return on effort was {return_on_effort:.2f}. Of"
+            " {requests:,} requests, {unanswered:,} went unanswered, and robots waited"
+            " {waiting_steps:,} steps."
+        ).format(**operators)
+    return [tag("h2", "Asking for help"), tag("p", text), tag("div", chart, class_="row")]
+
+
 def _charts(contents: Contents) -> list[Element]:
     def success(column: str, label: str) -> Element:
         x, y, *band = (
@@ -96,6 +107,7 @@ def _charts(contents: Contents) -> list[Element]:
         x, y = (contents.progress.get(key, np.empty(0)) for key in ("seconds", column))
         return _figure(caption, line_chart(x, y, "seconds", share))
 
+    has_risk = np.isfinite(contents.progress.get("risk", np.empty(0))).any()
     return [
         tag("h2", "Is it learning?"),
         tag(
@@ -110,6 +122,7 @@ def _charts(contents: Contents) -> list[Element]:
             over_time("Loss", "loss"),
             class_="row",
         ),
+        *(_help(contents.summary, over_time("The robots' mean risk", "risk")) if has_risk else []),
         tag("h2", "Set health"),
         tag(
             "p",
@@ -172,17 +185,8 @@ def render(contents: Contents) -> bytes:
     results = [list(row) for row in zip(*contents.results.values(), strict=True)]
     decided = [[e["time"], e["by"], e["what"], e.get("version", "")] for e in contents.decisions]
     state = summary["state"].replace("_", " ")
-    head = tag(
-        "head",
-        tag("meta", charset="utf-8"),
-        tag("meta", http_equiv="Content-Security-Policy", content=_POLICY),
-        tag("meta", name_="viewport", content="width=device-width, initial-scale=1"),
-        tag("title", title),
-        tag("style", files("setfleet.deploy.monitoring").joinpath("report.css").read_text("utf-8")),
-    )
-    body = tag(
-        "body",
-        tag("h1", title),
+    return page(
+        title,
         tag(
             "p",
             f"{Path(summary['run']).name} · {state} · written {datetime.now():%Y-%m-%d %H:%M}",
@@ -197,6 +201,3 @@ def render(contents: Contents) -> bytes:
         _table("Stops, promotions, rollbacks and retractions", ["time", "by", "what", "version"], decided),
         tag("details", tag("summary", "Settings"), tag("pre", contents.config)),
     )
-    return b"<!doctype html>\n" + tostring(
-        tag("html", head, body, lang="en"), "unicode", method="html"
-    ).encode(errors="replace")

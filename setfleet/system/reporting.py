@@ -13,8 +13,9 @@ from setfleet.core.files import PathLike, read_toml, write_atomically
 from setfleet.core.spec import TaskSpec
 from setfleet.deploy.decisions import Decisions
 from setfleet.deploy.monitoring.charts import Correction
+from setfleet.deploy.monitoring.page import page_path
 from setfleet.replay.log import LogReader
-from setfleet.system.config import RunConfig, resolve
+from setfleet.system.config import RunConfig, resolve_stored
 from setfleet.system.digest import Example, digest
 from setfleet.system.report_page import Contents, render
 from setfleet.system.run_folder import RunFolder, Summary
@@ -30,10 +31,8 @@ _WITHOUT_FILM = "To add a film, run: setfleet report"
 def report(run: PathLike, out: PathLike | None = None, film: bool = True) -> str:
     """Writes a run's report, by default into its folder, and returns the path. The run may still be going."""
     folder, summary = RunFolder(run), status(run)
-    path = Path(out).expanduser() if out else folder.report
-    if path.suffix.lower() not in (".html", ".htm") or not path.parent.is_dir():
-        raise InputError(f"cannot write {path}: a report is a .html file in a folder that exists")
-    config = resolve({**read_toml(folder.config), "device": "auto", "precision": "auto"})
+    path = page_path(out or folder.report)
+    config = resolve_stored(read_toml(folder.config), {"device": "auto", "precision": "auto"})
 
     def sample(observations: Rows) -> Array | None:
         from setfleet.policy.planner import Planner

@@ -6,9 +6,11 @@ from typing import Any
 
 import numpy as np
 
+from setfleet.actors.messages import Standing
 from setfleet.core.records import Mode, Segment
 from setfleet.deploy.monitoring.vitals import RobotVitals
 from setfleet.system.context import RunContext
+from setfleet.system.operators import Operators
 
 _NOTICEABLE = 0.01  # of an action's half range
 
@@ -36,7 +38,7 @@ class RobotWatch:
                 )
                 self._latest[segment.robot] = int(steps["mode"][-1]), int(steps["weight_version"][-1])
 
-    def simulated(self, assigned: dict[str, list[int]]) -> list[RobotVitals]:
+    def simulated(self, assigned: dict[str, list[int]], operators: Operators) -> list[RobotVitals]:
         run, ledger, found = self._run, self._run.log.ledger, []
         for actor, robots in assigned.items():
             if (up := run.supervisor.is_up(actor)) and run.supervisor.is_idle(actor):
@@ -52,7 +54,15 @@ class RobotWatch:
                 heard, published = self._heard.get(actor, self._started), run.broadcast.time_of(version)
                 found.append(
                     RobotVitals(
-                        str(robot), "simulated", up, *counts, heard, Mode(mode).name.lower(), published
+                        str(robot),
+                        "simulated",
+                        up,
+                        *counts,
+                        heard,
+                        Mode(mode).name.lower(),
+                        published,
+                        operators.asking_since.get(robot),
+                        operators.standings.get(robot, Standing()).risk,
                     )
                 )
         return found
@@ -74,6 +84,7 @@ class RobotWatch:
                 robot.get("mode", "hold"),
                 self._run.broadcast.time_of(robot.get("version", 0)),
                 reported_at - robot["waiting_seconds"] if _asks_for_help(robot["needs"]) else None,
+                robot["risk"],
             )
             for name, robot in robots.items()
         ]

@@ -8,7 +8,7 @@ from setfleet.core.files import PathLike, read_json, read_toml, write_json
 from setfleet.policy.bundle import Bundle
 from setfleet.replay.log import LogReader
 from setfleet.settings import Compute, Precision
-from setfleet.system.config import MAX_ROBOTS, resolve
+from setfleet.system.config import MAX_ROBOTS, resolve_stored
 from setfleet.system.presets import HUMAN
 from setfleet.system.run_folder import RunFolder
 
@@ -68,7 +68,7 @@ def scale(run: PathLike, robots: int) -> None:
     if not 1 <= robots <= MAX_ROBOTS:
         raise InputError(f"robots must be from 1 to {MAX_ROBOTS}")
     folder = _running(run)
-    config = resolve(read_toml(folder.config))
+    config = resolve_stored(read_toml(folder.config), {})
     if config.is_offline:
         raise InputError(f"{folder.path} learns from data alone; to add robots, start a run with --init")
     if config.spec or config.teacher.name == HUMAN:

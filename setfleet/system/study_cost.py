@@ -17,7 +17,7 @@ from setfleet.system.testing import evaluate
 from setfleet.system.training import train
 
 _PILOT_SECONDS, _PILOT_EPISODES, _ALL_PILOTS_SECONDS = 4.0, 5, 45.0
-_COUNTS = ("teacher_steps", "episodes", "updates", "seconds")
+_COUNTS = ("teacher_steps", "operator_steps", "episodes", "updates", "seconds")
 _MEASURED = "the time that other seeds took"
 _PILOTED = (
     f"a {_PILOT_SECONDS:g} s pilot on this machine, scaled to the whole budget; a run changes pace as it "
@@ -27,6 +27,7 @@ _PILOTED = (
 
 class _Pace(NamedTuple):
     per_second: dict[str, float]  # by the summary's keys
+    start_seconds: float
     episode_seconds: float  # of evaluation
 
 
@@ -83,7 +84,7 @@ class _Pilots:
         training = min((limit / rates[key] for key, limit in limits if key in rates), default=math.inf)
         if training == math.inf:
             return None, "nothing: the pilot made no progress towards a budget"
-        return training + pace.episode_seconds * _evaluation_episodes(run), _PILOTED
+        return pace.start_seconds + training + pace.episode_seconds * _evaluation_episodes(run), _PILOTED
 
     def _measure(self, run: PlannedRun) -> _Pace | str:
         if run.config.policy.is_large or not run.config.lockstep:
@@ -106,12 +107,14 @@ def _kind(config: RunConfig) -> str:
 
 
 def _pilot(settings: dict[str, Any]) -> _Pace:
-    """The first update is left out, since imports and compiling come before it."""
+    """A first run finds how long starting takes, and the second is timed from its first update on."""
+    seen: list[Summary] = []
     with tempfile.TemporaryDirectory(prefix="setfleet-pilot-") as out:
-        first: Summary = train(out=out, **settings, max_updates=1, max_seconds=_ALL_PILOTS_SECONDS)
-        last = train(out=out, resume=True, max_seconds=first["seconds"] + _PILOT_SECONDS)
+        starting = train(out=out, **settings, max_updates=1, max_seconds=_ALL_PILOTS_SECONDS)["seconds"]
+        last = train(out=out, resume=True, max_seconds=2 * starting + _PILOT_SECONDS, on_progress=seen.append)
         started = time.monotonic()
         evaluate(out, _PILOT_EPISODES)
         episode_seconds = (time.monotonic() - started) / _PILOT_EPISODES
-    seconds = last["seconds"] - first["seconds"]
-    return _Pace({key: (last[key] - first[key]) / seconds for key in _COUNTS}, episode_seconds)
+    first = next((summary for summary in seen if summary["updates_since_start"]), last)
+    seconds = max(last["seconds"] - first["seconds"], 1e-3)
+    return _Pace({key: (last[key] - first[key]) / seconds for key in _COUNTS}, starting, episode_seconds)

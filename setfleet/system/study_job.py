@@ -21,7 +21,7 @@ from setfleet.system.study_folder import Outcome, Point, Protocol
 from setfleet.system.testing import evaluate
 from setfleet.system.training import train
 
-EFFORTS = ("teacher_steps", "watched_steps", "episodes", "env_steps", "updates", "seconds")
+EFFORTS = ("teacher_steps", "watched_steps", "operator_steps", "episodes", "env_steps", "updates", "seconds")
 _BATCH_EPISODES = 25  # up to this many, `evaluate` stays in this process
 _SEEDS_PER_EVAL_SEED = 1000
 _MOST_WARNINGS = 5

@@ -74,6 +74,10 @@ class Summariser:
             "successful_episodes": run.log.ledger.totals.successes,
             "aborted_episodes": run.log.ledger.totals.aborted_episodes,
             "takeover_share": self._fleet.takeover_share,
+            "risk": self._real.mean_risk
+            if self._real and not self._fleet.robots
+            else self._fleet.operators.mean_risk,
+            "operators": self._fleet.operators.describe(self._fleet.robots),
             **self._known,
             "updates": learning.position.updates,
             "dropped_windows": {

@@ -1,9 +1,9 @@
 """`setfleet.evaluate`: a finished policy's success, and a film of it."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from setfleet.actors.messages import Result
 from setfleet.core.arrays import Array
@@ -12,12 +12,13 @@ from setfleet.core.files import PathLike, read_toml
 from setfleet.core.seeds import Stream, derive_seed
 from setfleet.policy.bundle import Bundle
 from setfleet.system.components import build_evaluator, build_taught_robot
-from setfleet.system.config import RunConfig, merged, resolve
+from setfleet.system.config import RunConfig, resolve_stored
 from setfleet.system.run_folder import RunFolder
 from setfleet.system.runs import read_bundle, read_mentor
 from setfleet.system.scoring import score_despite_errors
 from setfleet.tasks.catalogue import BUILT_IN, task_spec
 
+T = TypeVar("T")
 MAX_EPISODES = 1_000_000
 _FILMED_EPISODES = 3
 _SHARE_EPISODES, _MAX_PROCESSES = 25, 8
@@ -46,43 +47,52 @@ def evaluate(
     success reported is still unassisted.
     """
     seeds, folder = unseen_seeds(episodes, seed), RunFolder(run)
-    folder.require_run()
-    here = {"camera": camera, "stock": stock, "device": device, "precision": "auto"}
-    bundle, config = read_bundle(run), resolve(merged(read_toml(folder.config), here))
+    config, bundle = open_for_testing(run, camera=camera, stock=stock, device=device)
+    if video_teacher and not video:
+        raise InputError("--video-teacher needs --video")
+    if video:
+        film_policy(Path(video).expanduser(), config, bundle, read_mentor(folder), seeds, video_teacher)
+    results = in_shares(partial(play, config, bundle), config, seeds)
+    return {**score_despite_errors(results), "weight_version": bundle.version, "stock": stock}
+
+
+def open_for_testing(run: PathLike, **here: Any) -> tuple[RunConfig, Bundle]:
+    """`here` overrides the run's settings."""
+    (folder := RunFolder(run)).require_run()
+    bundle = read_bundle(run)
+    config = resolve_stored(
+        read_toml(folder.config), {"device": "auto", "precision": "auto", "stock": False, **here}
+    )
     if not config.has_simulator:
         raise InputError(
             f"{folder.path} learned from real robots or data alone, with no simulator to evaluate in"
         )
     task_spec(config.task, config.task_options, bundle.spec).require_same(bundle.spec, str(folder.policy))
-    if camera and not bundle.spec.images:
+    if here.get("camera") and not bundle.spec.images:
         raise InputError(f"the policy of {folder.path} has no cameras to perturb")
-    if video_teacher and not video:
-        raise InputError("--video-teacher needs --video")
-    if video:
-        film_policy(Path(video).expanduser(), config, bundle, read_mentor(folder), seeds, video_teacher)
-    results = _play(config, bundle, seeds)
-    return {**score_despite_errors(results), "weight_version": bundle.version, "stock": stock}
+    return config, bundle
 
 
-def _play(config: RunConfig, bundle: Bundle, seeds: list[int]) -> list[Result]:
+def in_shares(
+    work: Callable[[list[int]], list[T]], config: RunConfig, seeds: list[int], size: int = _SHARE_EPISODES
+) -> list[T]:
     """On several cores where that is safe. The shares, and so the results, do not depend on how many."""
-    if len(seeds) <= _SHARE_EPISODES or config.task not in BUILT_IN or config.policy.is_large:
-        return _play_share(config, bundle, seeds)
+    if len(seeds) <= size or config.task not in BUILT_IN or config.policy.is_large:
+        return work(seeds)
     from joblib.externals import loky  # its workers, unlike the standard library's, do not import __main__
 
-    shares = [seeds[first : first + _SHARE_EPISODES] for first in range(0, len(seeds), _SHARE_EPISODES)]
-    workers = min(len(shares), loky.cpu_count(), _MAX_PROCESSES)
+    shares = [seeds[first : first + size] for first in range(0, len(seeds), size)]
+    if (workers := min(len(shares), loky.cpu_count(), _MAX_PROCESSES)) == 1:
+        return [result for share in shares for result in work(share)]
     pool = loky.ProcessPoolExecutor(workers, env={"OMP_NUM_THREADS": "1"})
     try:
-        return [
-            result for share in pool.map(partial(_play_share, config, bundle), shares) for result in share
-        ]
+        return [result for share in pool.map(work, shares) for result in share]
     finally:
         pool.shutdown(kill_workers=True)
 
 
-def _play_share(config: RunConfig, bundle: Bundle, seeds: list[int]) -> list[Result]:
-    results = build_evaluator(config, bundle.spec).evaluate(bundle, seeds)
+def play(config: RunConfig, bundle: Bundle, seeds: list[int], ranks: bool = True) -> list[Result]:
+    results = build_evaluator(config, bundle.spec, ranks).evaluate(bundle, seeds)
     assert results
     return results
 

@@ -5,6 +5,7 @@ import time
 import traceback
 from collections.abc import Callable
 from contextlib import ExitStack, closing, suppress
+from dataclasses import replace
 from datetime import datetime
 from itertools import count
 from pathlib import Path
@@ -16,7 +17,6 @@ from setfleet.core.errors import FormatError, InputError, RunError, describe
 from setfleet.core.files import PathLike, read_json, read_toml, write_atomically
 from setfleet.deploy.decisions import Decisions
 from setfleet.learner.state import LearnerState
-from setfleet.policy.bundle import Bundle
 from setfleet.replay.log import EpisodeLog, LogReader, empty_log
 from setfleet.system.broadcast import Broadcast, EffectMeter
 from setfleet.system.checkpoints import Checkpoint, CheckpointStore
@@ -208,6 +208,6 @@ def _starting_point(
         raise FormatError(f"{folder.checkpoints} holds no checkpoint to resume from")
     if config.init:
         source = read_bundle(config.init)
-        bundle = Bundle(source.spec, source.settings, source.weights, source.checksum, updates=0)
+        bundle = replace(source, updates=0, version=0)
         store.save(Checkpoint(LearnerState(bundle, training={}, position=Position())), milestone=True)
     return None

@@ -26,7 +26,7 @@ class Watching:
         if real:
             real.show(summary, self._progress.history)
         if run.metrics:
-            robots = self._robots.simulated(self._fleet.assigned)
+            robots = self._robots.simulated(self._fleet.assigned, self._fleet.operators)
             if real and real.summary:
                 robots += self._robots.real(
                     real.summary["robots"], real.reported_at, run.supervisor.is_up(GATEWAY)

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from typing import Any, Literal, SupportsFloat
 
 import gymnasium
 import numpy as np
@@ -77,6 +77,7 @@ class GymRobot:
     def reset(self, seed: int) -> None:
         self._sense(self.env.reset(seed=seed)[0])
         self._steps = 0
+        self._reward: SupportsFloat = 0.0
         self._sent = np.ravel(self.actions.low + self.actions.high) / 2
         for key, start in self._task.anchors.items():
             self._sent[start : start + len(self.observation[key])] = self.observation[key]
@@ -85,7 +86,9 @@ class GymRobot:
     def step(self, action: Array) -> Array:
         sent = np.clip(action.reshape(self.actions.shape), self.actions.low, self.actions.high)
         self._sent = sent.flatten()
-        observation, _, terminated, truncated, info = self.env.step(sent.astype(self.actions.dtype))
+        observation, self._reward, terminated, truncated, info = self.env.step(
+            sent.astype(self.actions.dtype)
+        )
         self._sense(observation)
         self._steps += 1
         if self._task.success(info):
@@ -104,6 +107,9 @@ class GymRobot:
         if action.shape != self._sent.shape or not np.isfinite(action).all():
             raise InputError(f"the task's expert gave {action}, not {len(self._sent)} finite numbers")
         return np.asarray(action.clip(self.actions.low.ravel(), self.actions.high.ravel()))
+
+    def reward(self) -> float:
+        return float(self._reward) + (self.outcome is Outcome.SUCCESS)  # since many a task rewards nothing
 
     def render(self) -> Array:
         picture: Any = self.env.render() if self.env.render_mode == "rgb_array" else None

@@ -30,7 +30,7 @@ class PerturbedRobot:
 
     def __init__(self, robot: SimulatedRobot, images: list[str], settings: CameraSettings) -> None:
         self._robot, self._images, self._settings = robot, images, settings
-        self.expert_action, self.render = robot.expert_action, robot.render
+        self.expert_action, self.render, self.reward = robot.expert_action, robot.render, robot.reward
         self.close = getattr(robot, "close", lambda: None)
 
     def reset(self, seed: int) -> None:

@@ -115,6 +115,7 @@ function showTiles() {
       tile.dataset.mode = mode;
       tile.ariaPressed = robot.number === selected;
       tile.lastChild.textContent = robot.operator && mode === "autonomous" ? `${robot.operator} watches` : words;
+      panels.showRisk(tile, robot.risk);
     });
   sorted.forEach((robot, index) => redraw.delete(robot.number) && draw($("tiles").children[index].firstChild, robot, { small: true }));
   $("arm-all").hidden = sorted.filter(canBeArmed).length < 2 || Boolean(board?.stopped_by);
@@ -128,7 +129,7 @@ function showBench(robot) {
   $("bench").dataset.mode = mode;
   $("robot-name").textContent = robot?.name ?? "No robot yet";
   $("robot-mode").textContent = words;
-  $("robot-facts").textContent = status ? `episode ${status.episode} · ${robot.channel}${status.version ? ` v${status.version}` : ""} · ${status.clips} clips` : "";
+  $("robot-facts").textContent = status ? `episode ${status.episode} · ${robot.channel}${status.version ? ` v${status.version}` : ""} · ${status.clips} clips${robot.risk === null ? "" : ` · risk ${Math.max(0, robot.risk).toFixed(1)}`}` : "";
   $("hint").textContent = panels.hintFor(robot, { mine, engaged: controls.engaged, viewing });
   view = draw($("stage"), robot, { hand: controls.hand });
   const cameras = [...(robot?.pictures.entries() ?? [])].filter(([index, picture]) => picture && (index || !robot.projection));

@@ -34,13 +34,19 @@ export function standing({ reachable, status }) {
   return [status.mode, words[status.mode] ?? (status.holding === "resetting" ? "resetting" : "holding")];
 }
 
+// As a bar along the tile, which is full where the robot asks for help.
+export function showRisk(tile, risk) {
+  tile.style.setProperty("--risk", Math.min(1, Math.max(0, risk ?? 0)));
+  tile.classList.toggle("at-risk", risk >= 1);
+}
+
 const duration = (seconds) => (seconds < 90 ? `${seconds} s` : `${Math.round(seconds / 60)} min`);
 
 export function showQueue(board, nameOf, select) {
   showList($("queue"), board.queue, (entry) => entry.robot,
     (entry) => element("li", {}, element("button", { onclick: () => select(entry.robot) }, ...["b", "span", "small"].map((tag) => element(tag)))),
     (node, entry) => {
-      [nameOf(entry.robot), duration(entry.seconds), entry.reason].forEach((text, index) => (node.firstChild.children[index].textContent = text));
+      [nameOf(entry.robot), duration(entry.seconds), `${entry.reason}${entry.proposed ? " · go next" : ""}`].forEach((text, index) => (node.firstChild.children[index].textContent = text));
     });
 }
 

@@ -180,7 +180,7 @@ class _Console:
                 robots = [
                     s.describe()
                     for s in stations
-                    if self._is_new(s.number, (s.status, s.lease, s.is_reachable))
+                    if self._is_new(s.number, (s.status, s.lease, s.is_reachable, s.risk))
                 ]
                 board, notices, self._notices = self._board(), self._notices, []
                 changes: dict[str, Any] = {

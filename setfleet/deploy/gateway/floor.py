@@ -9,6 +9,7 @@ from typing import Any
 from setfleet.core.errors import InputError, describe
 from setfleet.deploy.decisions import Decisions
 from setfleet.deploy.gateway.corrections import Corrections
+from setfleet.deploy.gateway.help_queue import HelpQueue
 from setfleet.deploy.gateway.messages import Status, Steer
 from setfleet.deploy.gateway.station import Lease, Station
 
@@ -17,7 +18,8 @@ _TILE_RATE, _ALL_TILES_RATE = 2.0, 12.0  # pictures per second
 
 
 class Floor:
-    def __init__(self, decisions: Decisions, notify: Callable[[str], None]) -> None:
+    def __init__(self, decisions: Decisions, notify: Callable[[str], None], queue: HelpQueue) -> None:
+        self._queue = queue
         standing = decisions.standing
         self.stations = {number: Station(number, standing.robots[number]) for number in standing.expected}
         self.fleet_stopped_by = standing.fleet_stopped_by
@@ -69,6 +71,8 @@ class Floor:
         self.first_plans += [(station.number, version, at) for version, at in status.adopted]
         del self.first_plans[:-10_000]
         station.status, station.heard_at = status, time.monotonic()
+        if status.mode != "autonomous" and status.holding != "planning":
+            station.forget_plans()
         if status.holding in (None, "resetting"):
             station.moved_at = station.heard_at
         if status.stopped and not status.armed and station.number in self.unconfirmed:
@@ -147,11 +151,7 @@ class Floor:
             if (status := station.status) and station.is_reachable and status.proposed:
                 versions.append(status.version)
         self.corrections.spread(versions)
+        self._queue.follow(self.stations)
 
     def help_queue(self) -> list[dict[str, Any]]:
-        """The worst first, and among equals the longest wait."""
-        needs = [(need, s) for s in self.stations.values() if not s.lease and (need := s.need())]
-        return [
-            {"robot": station.number, "reason": need[1], "seconds": int(time.monotonic() - station.moved_at)}
-            for need, station in sorted(needs, key=lambda pair: (-pair[0][0], pair[1].moved_at))
-        ]
+        return self._queue.entries(self.stations)

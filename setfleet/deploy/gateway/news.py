@@ -8,7 +8,7 @@ from setfleet.core.arrays import Rows
 from setfleet.core.records import Cursor, Segment
 from setfleet.core.spec import TaskSpec
 from setfleet.deploy.gateway.access import Keys
-from setfleet.settings import Compute, GatewaySettings, PolicySettings
+from setfleet.settings import Compute, GatewaySettings, HelpSettings, PolicySettings
 
 
 @dataclass(frozen=True)
@@ -24,6 +24,8 @@ class Opening:
     versions: Path
     compute: Compute = field(default_factory=Compute)
     shadow_steps: int = 2
+    operators: int | None = None
+    helping: HelpSettings = field(default_factory=HelpSettings)
 
 
 @dataclass(frozen=True)

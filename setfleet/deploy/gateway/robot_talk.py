@@ -169,6 +169,8 @@ class _Conversation:
                 )
             else:
                 self._send(reply | {"actions": plan.actions, "version": plan.weight_version})
+                if plan.assessment:
+                    self._station.assess((ask.episode, ask.takeovers), plan.assessment)
 
     async def _show(self, camera: int, pixels: Array) -> None:
         self._station.pictures[camera] = await asyncio.to_thread(_jpeg, pixels)

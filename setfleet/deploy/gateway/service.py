@@ -14,6 +14,7 @@ from setfleet.deploy.decisions import Decisions
 from setfleet.deploy.gateway.access import listen
 from setfleet.deploy.gateway.channels import Channels, Pinned
 from setfleet.deploy.gateway.floor import Floor
+from setfleet.deploy.gateway.help_queue import HelpQueue
 from setfleet.deploy.gateway.hub import Hub
 from setfleet.deploy.gateway.news import News, Opening, Report
 from setfleet.deploy.gateway.planning import Planning
@@ -46,7 +47,8 @@ class Gateway:
                 Channels(opening.spec, opening.compute, max_drift, decisions, versions, notify),
                 source,
             )
-        parts = Floor(decisions, notify), weights, Planning(weights), decisions, versions
+        queue = HelpQueue(opening.operators, opening.helping, opening.spec.rate_hz or 10.0)
+        parts = Floor(decisions, notify, queue), weights, Planning(weights), decisions, versions
         self.hub = Hub(opening.keys.run, opening.spec, opening.policy, opening.shadow_steps, *parts, logged)
         listener = listen(opening.settings, opening.port)
         self.port: int = listener.getsockname()[1]
@@ -119,7 +121,8 @@ class Gateway:
                 "reachable": station.is_reachable,
                 "silent_seconds": round(time.monotonic() - station.heard_at, 2),
                 "needs": None if station.lease or not (need := station.need()) else need[1],
-                "waiting_seconds": round(time.monotonic() - station.moved_at, 2),
+                "waiting_seconds": round(station.waiting_seconds, 2),
+                "risk": station.risk,
                 "operator": station.lease.operator if station.lease else None,
                 **(station.status.model_dump(include=_COUNTS) if station.status else {}),
             }

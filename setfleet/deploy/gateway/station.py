@@ -7,6 +7,7 @@ from typing import Any
 
 from setfleet.core.outbox import Outbox
 from setfleet.core.records import START, Cursor
+from setfleet.core.risk import Alarm, Assessment
 from setfleet.deploy.gateway.messages import Hello, Status
 from setfleet.deploy.wire import Message
 
@@ -40,6 +41,27 @@ class Station:
     acknowledged: Cursor = START
     pictures: dict[int, bytes] = field(default_factory=dict)  # JPEG, by camera
     picture_rate: float = 0.0
+    alarm: Alarm = field(default_factory=Alarm)
+    stretch: tuple[int, int] | None = None  # the episode and count of takeovers that the alarm follows
+    asked_at: float | None = None  # for help
+
+    def assess(self, stretch: tuple[int, int], plan: Assessment) -> None:
+        if stretch != self.stretch:
+            self.forget_plans()
+        self.stretch = stretch
+        self.alarm.update(plan)
+        self.asked_at = (self.asked_at or time.monotonic()) if self.alarm.reason else None
+
+    def forget_plans(self) -> None:
+        self.alarm, self.asked_at = Alarm(), None
+
+    @property
+    def risk(self) -> float | None:
+        return None if self.alarm.risk is None or not self.is_reachable else round(self.alarm.risk, 2)
+
+    @property
+    def waiting_seconds(self) -> float:
+        return time.monotonic() - min(self.moved_at, self.asked_at or self.moved_at)
 
     def send(self, message: Message) -> None:
         if self.sender:
@@ -61,7 +83,9 @@ class Station:
             self.status.holding not in (None, "resetting")
             and time.monotonic() - self.moved_at > _PATIENCE_SECONDS
         )
-        return (2, self.status.holding or "") if waits or self.status.paused else None
+        if waits or self.status.paused:
+            return 2, self.status.holding or ""
+        return (0, self.alarm.reason) if self.alarm.reason else None
 
     def describe(self) -> dict[str, Any]:
         outline = self.hello.model_dump(include={"channel", "hands", "projection"}) if self.hello else {}
@@ -71,5 +95,6 @@ class Station:
             "reachable": self.is_reachable,
             "operator": self.lease.operator if self.lease else None,
             "status": self.status.model_dump() if self.status else None,
+            "risk": self.risk,
             **outline,
         }

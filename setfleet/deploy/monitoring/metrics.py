@@ -60,6 +60,7 @@ def _of_robots(robots: list[RobotVitals], now: float) -> Iterator[Metric]:
             "Since the weights that it runs were published.",
             {k: r.weights_published_at and now - r.weights_published_at for k, r in up.items()},
         ),
+        ("risk", "0 is usual in a success; from 1 it asks for help.", {k: r.risk for k, r in up.items()}),
         (
             "help_wait_seconds",
             "For how long it has needed a person, with none claiming it.",

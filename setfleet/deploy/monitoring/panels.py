@@ -33,6 +33,9 @@ DASHBOARDS = {
             is_trouble=True,
         ),
         Panel("Longest wait", "s", {"wait": "max(setfleet_robot_help_wait_seconds{$R})"}, is_figure=True),
+        Panel(
+            "Risk; from 1 a robot asks for help", "none", {"{{robot}}": "topk(8, setfleet_robot_risk{$R})"}
+        ),
         Panel("Robots by mode", "none", {"{{mode}}": "sum by (mode) (setfleet_robot_mode{$R})"}),
         Panel(
             "Takeover share",

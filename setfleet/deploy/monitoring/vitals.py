@@ -38,6 +38,7 @@ class RobotVitals:
     mode: str = "hold"
     weights_published_at: float | None = None
     needs_help_since: float | None = None
+    risk: float | None = None
 
 
 @dataclass(frozen=True)

@@ -25,6 +25,9 @@ class Physics(Protocol):
 
     def succeeded(self) -> bool: ...
 
+    def reward(self) -> float:
+        """robosuite's shaped one."""
+
 
 def _reset(env: Any, seed: int) -> None:
     # In place, because the placement samplers hold this same generator.
@@ -47,6 +50,9 @@ class StockPhysics:
     def succeeded(self) -> bool:
         return bool(self._env._check_success())
 
+    def reward(self) -> float:
+        return float(self._env.reward(None))
+
 
 class _Arm:
     """Views into the simulation, as the control law wants them."""
@@ -61,27 +67,27 @@ class _Arm:
         self.linear, self.angular = self.jacobian[:3], self.jacobian[3:]
         self.goal = np.zeros(3), np.zeros((3, 3))
         self.hand = data.site_xpos[self.site], data.site_xmat[self.site].reshape(3, 3)
-        self._joints, self._posture = data.qpos[joints], np.zeros(ARM_JOINTS)
+        self._joints, self.posture = data.qpos[joints], np.zeros(ARM_JOINTS)
         torques = data.ctrl[motor : motor + ARM_JOINTS]
         self.state: tuple[Any, ...] = (
             first,
             self._joints,
             data.qvel[joints],
-            self._posture,
+            self.posture,
             data.qfrc_bias[joints],
             torques,
         )
         self._fingers = data.ctrl[finger : finger + 2]
-        self._grip = 0.0
+        self.grip = 0.0
 
     def reset(self) -> None:
-        self._posture[:] = self._joints
-        self._grip = 0.0
+        self.posture[:] = self._joints
+        self.grip = 0.0
 
     def aim(self, command: Command) -> None:
         self.goal[0][:], self.goal[1][:] = command.position, command.rotation
-        self._grip = min(1.0, max(-1.0, self._grip + _GRIPPER_SPEED * np.sign(command.gripper)))
-        finger = _FINGER_TRAVEL * (1 - self._grip) / 2
+        self.grip = min(1.0, max(-1.0, self.grip + _GRIPPER_SPEED * np.sign(command.gripper)))
+        finger = _FINGER_TRAVEL * (1 - self.grip) / 2
         self._fingers[:] = finger, -finger
 
 
@@ -122,3 +128,24 @@ class FastPhysics:
     def succeeded(self) -> bool:
         self._env.sim.data = self._state
         return bool(self._env._check_success())
+
+    def reward(self) -> float:
+        self._env.sim.data = self._state
+        return float(self._env.reward(None))
+
+    def save(self) -> object:
+        """Everything that a step depends on, the solver's warm start included."""
+        import mujoco
+
+        whole = mujoco.mjtState.mjSTATE_INTEGRATION
+        mujoco.mj_getState(
+            self.model, self.data, state := np.empty(mujoco.mj_stateSize(self.model, whole)), whole
+        )
+        return state, [(arm.grip, arm.posture.copy()) for arm in self._arms]
+
+    def restore(self, saved: Any) -> None:
+        import mujoco
+
+        mujoco.mj_setState(self.model, self.data, saved[0], mujoco.mjtState.mjSTATE_INTEGRATION)
+        for arm, (grip, posture) in zip(self._arms, saved[1], strict=True):
+            arm.grip, arm.posture[:] = grip, posture

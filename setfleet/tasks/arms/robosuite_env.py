@@ -53,6 +53,7 @@ def _construct(env_class: Any, arms: int) -> Any:
         use_camera_obs=False,
         hard_reset=False,
         ignore_done=True,
+        reward_shaping=True,
         seed=0,  # decides what robosuite draws once per model, such as the size of the cube
     )
 

@@ -1,6 +1,7 @@
 """The Pandas of an arm task, as one `Robot`."""
 
 import math
+from typing import Any
 
 import numpy as np
 
@@ -109,6 +110,18 @@ class PandaRobot:
     def expert_action(self) -> Array:
         commands = self._task.expert(self.scene, self._grasps)
         return self._encode([self._unflip(arm) or command for arm, command in enumerate(commands)])
+
+    def reward(self) -> float:
+        return self._physics.reward()
+
+    def save(self) -> object:
+        assert isinstance(self._physics, FastPhysics)
+        return self._physics.save(), dict(vars(self))  # whose values are replaced, never changed
+
+    def restore(self, saved: Any) -> None:
+        assert isinstance(self._physics, FastPhysics)
+        self._physics.restore(saved[0])
+        vars(self).update(saved[1])
 
     def render(self) -> Array:
         return cameras_of(self._physics.model).picture(self._physics.data, "agentview", _FILM_SIZE, fine=True)

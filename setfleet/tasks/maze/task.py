@@ -94,6 +94,9 @@ class Point:
             )
         return np.asarray(self._planned[1], np.float32)
 
+    def reward(self) -> float:
+        return 1 - math.dist(self._trail[-1], self._goal) / math.hypot(*_FLOOR.high)
+
     def render(self) -> Array:
         picture, scale = Image.new("RGB", (_PICTURE, _PICTURE), "white"), _PICTURE / _FLOOR.high[0]
         draw = ImageDraw.Draw(picture)

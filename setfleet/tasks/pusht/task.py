@@ -111,6 +111,9 @@ class Pusher:
         target = self._expert.pusher_target(self._local, error, self._origin, self._rotation, self._centre)
         return self._encode(self._limited(self._origin + self._rotation @ target))
 
+    def reward(self) -> float:
+        return float(self.env._get_coverage())
+
     def render(self) -> Array:
         return self._picture(_FILM_SIZE)
 

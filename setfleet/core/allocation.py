@@ -1,0 +1,132 @@
+"""Shares a few operators among many robots. Time is counted in each robot's own steps, with no clock."""
+
+from collections.abc import Collection
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import numpy as np
+
+_WAIT_STEPS = 100  # of waiting weigh as much as a risk of 1
+_HIGHEST_RISK = 3.0  # so that a hopeless robot does not shut the others out
+
+
+class Need(NamedTuple):
+    risk: float = 0.0
+    asks: bool = False
+    is_taught: bool = False  # its operator must not be called away
+
+
+@dataclass
+class Tally:
+    operator_steps: int = 0  # at a robot, or on the way to one
+    robot_steps: int = 0
+    waiting_steps: int = 0  # of robots that ask and have nobody
+    requests: int = 0
+    unanswered: int = 0  # requests that ended before anybody came
+    audits: int = 0
+
+
+@dataclass
+class _Robot:
+    need: Need = field(default_factory=Need)
+    waited: int = 0  # steps since it began to ask, or was last attended
+    answered: bool = False
+    leased: int | None = None  # steps since an operator set out for it
+
+
+def priority(risk: float, waited_steps: float) -> float:
+    return min(max(risk, 1.0), _HIGHEST_RISK) + waited_steps / _WAIT_STEPS
+
+
+class Allocator:
+    """`note` how each robot has fared, then `assign`.
+
+    An operator needs `switch_steps` to reach a robot, and then stays for at least `min_lease`. By "risk" they
+    go only to robots that ask, apart from a share of their time on random `audits`. By "random" and
+    "round-robin" they always go.
+    """
+
+    def __init__(
+        self, operators: int, rule: str, min_lease: int, switch_steps: int, audits: float, seed: int
+    ) -> None:
+        self.tally = Tally()
+        self._operators, self._rule, self._audits = operators, rule, audits
+        self._switch_steps, self._shortest = switch_steps, switch_steps + min_lease
+        self._random = np.random.default_rng([seed, 3])
+        self._robots: dict[int, _Robot] = {}
+        self._audit_steps, self._last = 0.0, -1
+
+    @property
+    def attended(self) -> set[int]:
+        return {
+            n
+            for n, robot in self._robots.items()
+            if robot.leased is not None and robot.leased >= self._switch_steps
+        }
+
+    @property
+    def chosen(self) -> set[int]:
+        """Those that have an operator, or have one on the way."""
+        return {number for number, robot in self._robots.items() if robot.leased is not None}
+
+    def note(self, number: int, need: Need, steps: int) -> None:
+        robot, tally = self._robots.setdefault(number, _Robot()), self.tally
+        tally.robot_steps += steps
+        self._audit_steps += self._audits * steps * self._operators / len(self._robots)
+        if robot.leased is None or robot.leased < self._switch_steps:
+            tally.waiting_steps += steps * robot.need.asks
+            robot.waited += steps
+        else:
+            robot.waited, robot.answered = 0, True
+        if robot.leased is not None:
+            robot.leased += steps
+            tally.operator_steps += steps
+        if need.asks and not robot.need.asks:
+            tally.requests, robot.waited, robot.answered = tally.requests + 1, 0, robot.leased is not None
+        tally.unanswered += robot.need.asks and not need.asks and not robot.answered
+        robot.need = need
+
+    def claim(self, number: int) -> None:
+        """An operator has gone there of their own accord."""
+        robot = self._robots.setdefault(number, _Robot())
+        robot.leased = robot.leased or 0
+
+    def assign(self, present: Collection[int]) -> None:
+        robots = self._robots = {number: self._robots.get(number) or _Robot() for number in sorted(present)}
+        movable = [n for n, r in robots.items() if (r.leased or 0) >= self._shortest and not r.need.is_taught]
+        for number in movable:
+            if self._rule != "risk" or not robots[number].need.asks:
+                robots[number].leased = None
+        if self._rule == "risk":
+            self._yield_to_the_needier([number for number in movable if robots[number].leased is not None])
+        while len(self.chosen) < self._operators and (following := self._next()) is not None:
+            robots[following].leased, self._last = 0, following
+
+    def _priority(self, number: int) -> float:
+        return priority(self._robots[number].need.risk, self._robots[number].waited)
+
+    def _waiting(self) -> list[int]:
+        """The neediest first."""
+        asking = [
+            number for number, robot in self._robots.items() if robot.need.asks and robot.leased is None
+        ]
+        return sorted(asking, key=self._priority, reverse=True)
+
+    def _yield_to_the_needier(self, movable: list[int]) -> None:
+        """Only if that gains more than the way there costs."""
+        unserved = self._waiting()[max(0, self._operators - len(self.chosen)) :]
+        for stays, waits in zip(sorted(movable, key=self._priority), unserved, strict=False):
+            if self._priority(waits) > self._priority(stays) + self._switch_steps / _WAIT_STEPS:
+                self._robots[stays].leased = None
+
+    def _next(self) -> int | None:
+        free = [number for number, robot in self._robots.items() if robot.leased is None]
+        if not free:
+            return None
+        if self._rule == "round-robin":
+            return next((number for number in free if number > self._last), free[0])
+        if self._rule == "risk":
+            if self._audit_steps < self._shortest:
+                return next(iter(self._waiting()), None)
+            self._audit_steps, self.tally.audits = 0.0, self.tally.audits + 1
+        return int(self._random.choice(free))

@@ -1,0 +1,85 @@
+"""Trains the scorer beside the policy, and calibrates the alarm on the weights that robots get."""
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from setfleet.core.batches import EndedEpisode
+from setfleet.core.calibrating import Trace
+from setfleet.core.risk import Assessment
+from setfleet.learner.targets import DesiredSets, gaussian_like
+from setfleet.policy.diffusion import Condition, DiffusionPolicy
+from setfleet.policy.scorer import NEGATIVES
+
+ROWS = 32  # of a batch
+_NOISE = (0.03, 0.1, 0.3)  # in units of a typical offset
+_FAR = 0.1  # the same units: a chunk nearer than this to a+ is no negative
+_PROPOSALS = 4  # the nearer half of twice as many
+
+
+def contrastive_loss(
+    policy: DiffusionPolicy,
+    condition: Condition,
+    sets: DesiredSets,
+    generator: torch.Generator,
+    proposer: DiffusionPolicy | None,
+) -> Tensor:
+    """InfoNCE: a+ against 15 negatives. Three are noisy, two shuffled in time and two have a sign flipped.
+
+    The rest belong to other observations, unless a rejected chunk or a `proposer`'s sample takes their place.
+    """
+    scorer, good, scale = policy.scorer, sets.centre, policy.settings.offset_scale
+    assert scorer
+    assert sets.rejected is not None
+
+    def unless_near(chunks: Tensor, instead: Tensor) -> Tensor:
+        beyond = (sets.distance(chunks) - sets.radius.nan_to_num(posinf=0)).amax(dim=-2, keepdim=True)
+        return torch.where(beyond > _FAR * scale, chunks, instead)
+
+    def choice(size: int) -> Tensor:
+        return torch.randperm(size, generator=generator, device=good.device)
+
+    negatives = [good + size * scale * gaussian_like(good, generator) for size in _NOISE]
+    for _ in range(2):
+        flipped = choice(good.shape[2]) == 0
+        negatives += [good[:, choice(good.shape[1])], torch.where(flipped, -good, good)]
+    negatives += [good.roll(1, 0), unless_near(sets.rejected, good.roll(2, 0))]
+    if proposer:
+        nearest = _near_proposals(proposer, condition, sets, generator)
+        negatives += [unless_near(chunks, good.roll(3 + n, 0)) for n, chunks in enumerate(nearest)]
+    embedded = scorer.of_chunks(policy.relative(torch.stack([good, *negatives]), condition))
+    # Others' motions from this anchor are harder than their absolute targets, and are embedded already.
+    borrowed = [embedded[0].roll(-1 - n, 0) for n in range(NEGATIVES - len(negatives))]
+    logits = (torch.cat([embedded, torch.stack(borrowed)]) * scorer.of_observations(condition.features)).sum(
+        dim=2
+    )
+    return -logits.log_softmax(dim=0)[0].mean()
+
+
+def _near_proposals(
+    policy: DiffusionPolicy, condition: Condition, sets: DesiredSets, generator: torch.Generator
+) -> Tensor:
+    noise = gaussian_like(sets.centre.repeat_interleave(2 * _PROPOSALS, dim=0), generator)
+    drawn = policy.sample(condition.repeated(2 * _PROPOSALS), noise).clone()  # out of inference mode
+    drawn = drawn.unflatten(0, (len(sets.centre), -1)).transpose(0, 1)
+    order = sets.distance(drawn).mean(dim=2, keepdim=True).argsort(dim=0)
+    return torch.take_along_dim(drawn, order[:_PROPOSALS], dim=0)
+
+
+@torch.inference_mode()
+def replan(policy: DiffusionPolicy, episodes: list[EndedEpisode], random: np.random.Generator) -> list[Trace]:
+    """What these weights would have planned along recorded episodes."""
+    encoded = [policy.condition(episode.observations) for episode in episodes]
+    condition = Condition(*map(torch.cat, zip(*encoded, strict=True)))
+    noise = random.standard_normal((len(condition.features), *policy.chunk_shape))
+    chunks = policy.sample(condition, policy.tensor(noise))
+    rows = zip(
+        chunks.cpu().numpy(),
+        condition.features.cpu().numpy(),
+        policy.margins(chunks, condition).tolist(),
+        strict=True,
+    )
+    return [
+        Trace([Assessment(step, *next(rows)) for step in episode.steps], episode.length, episode.success)
+        for episode in episodes
+    ]

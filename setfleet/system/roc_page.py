@@ -1,0 +1,30 @@
+"""Draws the ROC curves of `tap detect`."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from setfleet.core.errors import InputError
+from setfleet.core.files import write_atomically
+from setfleet.deploy.monitoring.charts import Series, series_chart, tag
+from setfleet.deploy.monitoring.page import page
+
+
+def write_roc_page(path: Path, result: dict[str, Any]) -> None:
+    curves = []
+    for name, figures in result["detectors"].items():
+        false_alarms, detected = np.array(figures["roc"]).T
+        curves.append(
+            Series(f"{name} {figures['auroc']:.2f}", 100 * false_alarms, detected, detected, detected)
+        )
+    caption = "Failures flagged by step {early_steps}, of {failures}. The legend gives AUROC."
+    chart = series_chart(curves, "per cent of successes flagged")
+    content = page(
+        "setfleet: failure detection",
+        tag("div", tag("figure", tag("figcaption", caption.format(**result)), chart), class_="row"),
+    )
+    try:
+        write_atomically(path, content, durable=False)
+    except OSError as error:
+        raise InputError(f"cannot write {path}: {error.strerror}") from error
