@@ -60,21 +60,30 @@ def _windows(episode: RecordedEpisode, policy: Planner) -> tuple[Rows, Array]:
     return seen[(steps + np.arange(1 - policy.settings.history, 1)).clip(0)], chunks
 
 
+def _reach(seen: Rows, chunks: Array, policy: Planner) -> Array:
+    """The log of each chunk's mean distance from the pusher."""
+    pusher = policy.spec.action.normalise(seen["pusher_position"][:, -1:])
+    return np.asarray(np.log(np.linalg.norm(chunks - pusher, axis=2).mean(axis=1) + 1e-6))
+
+
 def _suspicion(
-    episodes: list[RecordedEpisode], policy: Planner, random: np.random.Generator
+    episodes: list[RecordedEpisode], policy: Planner, random: np.random.Generator, usual: float
 ) -> dict[tuple[str, str, str], Array]:
-    """By detector, level and kind of chunk."""
+    """By detector, level and kind of chunk. "motion" is how far a chunk's reach is from `usual`."""
     found: dict[tuple[str, str, str], list[float]] = defaultdict(list)
     for seen, clean in (_windows(episode, policy) for episode in episodes):
         kinds = {"clean": clean} | {name: spoil(clean, random) for name, spoil in CORRUPTIONS.items()}
         drawn = random.integers(len(CORRUPTIONS), size=len(clean))  # one kind for each step, as published
         kinds["mixed"] = np.stack([kinds[name] for name in CORRUPTIONS])[drawn, np.arange(len(clean))]
         for kind, chunks in kinds.items():
-            margins = policy.score(seen, policy.spec.action.denormalise(chunks))
-            for detector, scores in (
-                ("tap", -margins),
-                ("magnitude", np.linalg.norm(chunks, axis=2).mean(axis=1)),
-            ):
+            margins = policy.score_batch(seen, policy.spec.action.denormalise(chunks))
+            motion = _reach(seen, chunks, policy)
+            magnitude = np.linalg.norm(chunks, axis=2).mean(axis=1)
+            for detector, scores in {
+                "tap": -margins,
+                "magnitude": magnitude,
+                "motion": abs(motion - usual),
+            }.items():
                 found[detector, "chunk", kind] += scores.tolist()
                 found[detector, "episode", kind].append(float(np.percentile(scores, _PERCENTILE)))
     return {key: np.array(scores) for key, scores in found.items()}
@@ -97,7 +106,10 @@ def main(path: str, updates: int) -> None:
             run = Path(scratch, "run")
             setfleet.train("pusht", out=run, lockstep=True, data=data, max_updates=updates, **_SCORER_ONLY)
             policy = setfleet.load_policy(run)
-        scores, calibration = _suspicion(scored, policy, random), _suspicion(held, policy, random)
+        usual = float(
+            np.median(np.concatenate([_reach(*_windows(episode, policy), policy) for episode in trained]))
+        )
+        scores, calibration = (_suspicion(part, policy, random, usual) for part in (scored, held))
         for (detector, level, kind), values in scores.items():
             threshold = np.quantile(calibration[detector, level, "clean"], 1 - _FALSE_ALARMS, method="higher")
             figures[detector, level, kind].append(

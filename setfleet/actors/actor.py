@@ -37,7 +37,7 @@ class _Station:
 
     def standing(self) -> Standing:
         if not (episode := self.episode):
-            return Standing(0.0)
+            return Standing()
         return Standing(episode.alarm.risk, episode.alarm.reason, episode.takeover.mode is Mode.TAKEOVER)
 
     def post(self, outcome: Outcome, dtype: np.dtype[Any]) -> None:
@@ -104,10 +104,17 @@ class Actor:
             if station.episode:
                 station.post(Outcome.RUNNING, self._dtype)
         standings = {station.number: station.standing() for station in stations}
+        uncalibrated = planner.settings.scorer and not planner.calibration
         problems, self._problems = self._problems, []
         segments = [segment for station in stations for segment in station.outbox.pending()]
         return ActorReport(
-            segments, planner.weight_version, dict(self._first_plans), problems, stepped, standings
+            segments,
+            planner.weight_version,
+            dict(self._first_plans),
+            problems,
+            stepped,
+            standings,
+            uncalibrated,
         )
 
     def save(self) -> dict[int, Bookmark]:

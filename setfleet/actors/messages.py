@@ -21,7 +21,7 @@ class Problem:
 
 
 class Standing(NamedTuple):
-    risk: float | None = None  # None while the alarm is not calibrated
+    risk: float | None = None  # None without a calibration, and until the policy has planned after a takeover
     request: str | None = None  # why it asks for help, if it does
     is_taught: bool = False
 
@@ -34,6 +34,7 @@ class ActorReport:
     problems: list[Problem]
     ticks: int
     standings: dict[int, Standing]
+    uncalibrated: bool  # there are no successes to compare with yet, so any robot may need help
 
 
 @dataclass(frozen=True)

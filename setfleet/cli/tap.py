@@ -57,7 +57,10 @@ def calibrate(as_json: bool, **options: Any) -> None:
     """Set the alarm in RUN's policy file from its own unassisted episodes."""
     with stdout_to_stderr():
         result = setfleet.calibrate(**options)
-    text = "about {false_alarms:.1%} of successes will raise the alarm, judging by {successes} of them"
+    text = "about {false_alarms:.1%} of successes will raise the alarm, and at 95% confidence at most"
+    text += " {false_alarms_at_most:.1%}, judging by {successes} of them"
+    if result["successes"] < result["successes_needed"]:
+        text += "; the rate that you asked for takes {successes_needed}, so raise --episodes"
     print_result(result, as_json, text.format(**result))
 
 
@@ -103,7 +106,7 @@ def rerank(as_json: bool, **options: Any) -> None:
     with stdout_to_stderr():
         result = setfleet.rerank(**options)
     verdict = (
-        f"it helps; set policy.candidates = {result['candidates']}"
+        f"it helps; train on with --init and policy.candidates={result['candidates']}"
         if result["helps"]
         else "no measurable help"
     )

@@ -24,12 +24,13 @@ class Tally:
     requests: int = 0
     unanswered: int = 0  # requests that ended before anybody came
     audits: int = 0
+    successes: int = 0  # episodes of all robots
 
 
 @dataclass
 class _Robot:
     need: Need = field(default_factory=Need)
-    waited: int = 0  # steps since it began to ask, or was last attended
+    waited: int = 0  # steps of asking since it was last attended, in this episode or earlier ones
     answered: bool = False
     leased: int | None = None  # steps since an operator set out for it
 
@@ -75,32 +76,52 @@ class Allocator:
         self._audit_steps += self._audits * steps * self._operators / len(self._robots)
         if robot.leased is None or robot.leased < self._switch_steps:
             tally.waiting_steps += steps * robot.need.asks
-            robot.waited += steps
+            robot.waited += steps * robot.need.asks
         else:
             robot.waited, robot.answered = 0, True
         if robot.leased is not None:
             robot.leased += steps
             tally.operator_steps += steps
         if need.asks and not robot.need.asks:
-            tally.requests, robot.waited, robot.answered = tally.requests + 1, 0, robot.leased is not None
+            tally.requests, robot.answered = tally.requests + 1, robot.leased is not None
         tally.unanswered += robot.need.asks and not need.asks and not robot.answered
         robot.need = need
 
-    def claim(self, number: int) -> None:
-        """An operator has gone there of their own accord."""
-        robot = self._robots.setdefault(number, _Robot())
-        robot.leased = robot.leased or 0
+    def place(self, present: Collection[int], attended: Collection[int]) -> None:
+        """In place of `assign`, for operators who choose for themselves."""
+        for number, robot in self._keep_only(present).items():
+            robot.leased = self._switch_steps if number in attended else None
 
     def assign(self, present: Collection[int]) -> None:
-        robots = self._robots = {number: self._robots.get(number) or _Robot() for number in sorted(present)}
+        robots = self._keep_only(present)
         movable = [n for n, r in robots.items() if (r.leased or 0) >= self._shortest and not r.need.is_taught]
         for number in movable:
             if self._rule != "risk" or not robots[number].need.asks:
                 robots[number].leased = None
         if self._rule == "risk":
             self._yield_to_the_needier([number for number in movable if robots[number].leased is not None])
-        while len(self.chosen) < self._operators and (following := self._next()) is not None:
-            robots[following].leased, self._last = 0, following
+        while len(self.chosen) < self._operators and (following := self.choose()) is not None:
+            robots[following].leased = 0
+
+    def choose(self, taken: Collection[int] = ()) -> int | None:
+        """Where a free operator should go next, if anywhere."""
+        free = [
+            number for number, robot in self._robots.items() if robot.leased is None and number not in taken
+        ]
+        if not free:
+            return None
+        if self._rule == "round-robin":
+            self._last = next((number for number in free if number > self._last), free[0])
+            return self._last
+        if self._rule == "risk":
+            if self._audit_steps < self._shortest:
+                return next((number for number in self._waiting() if number in free), None)
+            self._audit_steps, self.tally.audits = 0.0, self.tally.audits + 1
+        return int(self._random.choice(free))
+
+    def _keep_only(self, present: Collection[int]) -> dict[int, _Robot]:
+        self._robots = {number: self._robots.get(number) or _Robot() for number in sorted(present)}
+        return self._robots
 
     def _priority(self, number: int) -> float:
         return priority(self._robots[number].need.risk, self._robots[number].waited)
@@ -118,15 +139,3 @@ class Allocator:
         for stays, waits in zip(sorted(movable, key=self._priority), unserved, strict=False):
             if self._priority(waits) > self._priority(stays) + self._switch_steps / _WAIT_STEPS:
                 self._robots[stays].leased = None
-
-    def _next(self) -> int | None:
-        free = [number for number, robot in self._robots.items() if robot.leased is None]
-        if not free:
-            return None
-        if self._rule == "round-robin":
-            return next((number for number in free if number > self._last), free[0])
-        if self._rule == "risk":
-            if self._audit_steps < self._shortest:
-                return next(iter(self._waiting()), None)
-            self._audit_steps, self.tally.audits = 0.0, self.tally.audits + 1
-        return int(self._random.choice(free))

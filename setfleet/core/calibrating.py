@@ -29,7 +29,8 @@ def is_due(updates: int) -> bool:
 
 
 def episodes_needed(false_alarms: float) -> int:
-    return max(20, math.ceil(1 / false_alarms))
+    """From the log. More would slow the learner."""
+    return min(100, max(20, math.ceil(1 / false_alarms)))
 
 
 def conformal_threshold(peaks: Sequence[float], false_alarms: float) -> float:
@@ -78,10 +79,13 @@ def fit_scale(episodes: Sequence[Array], importance: Sequence[float], false_alar
     return scale._replace(threshold=max(1e-6, conformal_threshold(peaks, false_alarms)))
 
 
-def calibrate(traces: Sequence[Trace], false_alarms: float, source: str, updates: int) -> Calibration:
-    """Needs `FEWEST_EPISODES` successes."""
+def calibrate(
+    traces: Sequence[Trace], false_alarms: float, source: str, updates: int, features_drift: bool = False
+) -> Calibration:
+    """Needs `FEWEST_EPISODES` successes. While encoders learn, a memory of their features soon misleads."""
+    importance = (*IMPORTANCE[:2], 0.0, 0.0, 0.0) if features_drift else IMPORTANCE
     memory, signals = remember(traces)
-    scale, promised = fit_scale(signals, IMPORTANCE, false_alarms), max(false_alarms, 1 / (len(signals) + 1))
+    scale, promised = fit_scale(signals, importance, false_alarms), max(false_alarms, 1 / (len(signals) + 1))
     return Calibration(memory, scale, round(promised, 4), len(signals), source, updates)
 
 

@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 from setfleet.core.arrays import Array
 from setfleet.core.errors import FormatError
 
+RECORDED = "recorded"  # as a task's name: there is only data
 MIN_RANGE = 1e-6  # a constant dimension normalises to zero instead of dividing by zero
 
 

@@ -7,10 +7,9 @@ import numpy as np
 
 from setfleet.core.arrays import Array
 from setfleet.core.errors import InputError
-from setfleet.core.spec import Box, TaskSpec
+from setfleet.core.spec import RECORDED, Box, TaskSpec
 from setfleet.datasets.recording import RecordedEpisode, Recording
 
-FITTED_NAME = "recorded"
 _MARGIN = 0.1  # of an observation's range, on each side
 _CONSTANT = 1e-6  # a dimension that moves less than this, relative to its size, is not scaled up
 
@@ -36,7 +35,7 @@ def require_known_control(recording: Recording) -> None:
         raise InputError(
             f"{recording.path} does not show whether its actions are absolute poses or deltas, since "
             "converters change them and leave the metadata; say which with --control absolute|velocity "
-            "on import, or with control in its [[data]] table"
+            "or, to train a TASK, with control in its [[data]] table"
         )
 
 
@@ -50,7 +49,7 @@ def fitted_spec(recording: Recording) -> TaskSpec:
         for key, extent in observations.items():
             extent.add(episode.vectors[key])
     return TaskSpec(
-        name=FITTED_NAME,
+        name=RECORDED,
         observations={key: extent.with_margin() for key, extent in observations.items()},
         action=Box.of(action.low, action.high),
         control=recording.control or "unspecified",

@@ -18,24 +18,30 @@ from setfleet.datasets.resampling import resample
 
 # (observations by key, actions), each with a row per step -> the same for the task.
 EpisodeMapping = Callable[[dict[str, Any], Array], tuple[Mapping[str, Any], Array]]
-_NEEDS_MAPPING = "give it a mapping = module:function"
+NEEDS_MAPPING = "a mapping (module:function) must convert it"
 _OUTSIDE, _MOST_OUTSIDE = 1.2, 0.2  # a normalised action; a share of an episode's steps
+_FAR_OUTSIDE = 20  # a normalised observation
 _SAME_RATE = 1e-2
 
 
-def fitted(recording: Recording, spec: TaskSpec, mapping: EpisodeMapping | None = None) -> Recording:
-    if not mapping:
+def fitted(recording: Recording, spec: TaskSpec, is_mapped: bool = False) -> Recording:
+    """A mapping vouches for what the actions mean."""
+    if not is_mapped:
         _require_same_meaning(recording, spec)
     stride = recording.rate_hz / spec.rate_hz if recording.rate_hz and spec.rate_hz else 1.0
-    resamples = not math.isclose(stride, 1, rel_tol=_SAME_RATE)
-    if resamples and spec.control == "velocity" and not mapping:
-        rates = f"{recording.rate_hz:g} Hz, not {spec.rate_hz:g}"
-        raise InputError(f"it is at {rates}, and offsets per step would have to be scaled; {_NEEDS_MAPPING}")
+    resamples, absolute = (
+        not math.isclose(stride, 1, rel_tol=_SAME_RATE),
+        "absolute" in (spec.control, recording.control),
+    )
+    if resamples and not (absolute or is_mapped):
+        raise InputError(
+            f"it is at {recording.rate_hz:g} Hz, not {spec.rate_hz:g}, and offsets would need scaling; "
+            f'unless you state that its control is "absolute", {NEEDS_MAPPING}'
+        )
 
     def read() -> Iterator[RecordedEpisode]:
-        for episode in recording.read():
-            episode = _selected(_mapped(episode, mapping) if mapping else episode, spec)
-            yield resample(episode, stride, spec.control == "absolute") if resamples else episode
+        for episode in (_selected(episode, spec) for episode in recording.read()):
+            yield resample(episode, stride, absolute) if resamples else episode
 
     sizes = {key: box.size for key, box in spec.observations.items()}
     return replace(
@@ -49,6 +55,16 @@ def fitted(recording: Recording, spec: TaskSpec, mapping: EpisodeMapping | None 
     )
 
 
+def mapped(recording: Recording, mapping: EpisodeMapping) -> Recording:
+    def read() -> Iterator[RecordedEpisode]:
+        return (_mapped(episode, mapping) for episode in recording.read())
+
+    if not (first := next(read(), None)):
+        raise InputError("it holds no steps")
+    sizes = {key: values.size // len(first) for key, values in first.vectors.items()}
+    return replace(recording, read=read, vectors=sizes, action_size=first.sent.shape[1], spec=None)
+
+
 def _require_same_meaning(recording: Recording, spec: TaskSpec) -> None:
     require_known_control(recording)
     own = recording.spec or spec
@@ -60,7 +76,7 @@ def _require_same_meaning(recording: Recording, spec: TaskSpec) -> None:
     ):
         if theirs != ours and not {theirs, ours} & {None, "", "unspecified"}:
             raise InputError(
-                f"its actions have {what} {theirs!r}, but those of {spec.name} {ours!r}; {_NEEDS_MAPPING}"
+                f"its actions have {what} {theirs!r}, but those of {spec.name} {ours!r}; {NEEDS_MAPPING}"
             )
 
 
@@ -97,19 +113,24 @@ def _selected(episode: RecordedEpisode, spec: TaskSpec) -> RecordedEpisode:
     if missing:
         present = ", ".join([*episode.vectors, *episode.images]) or "none"
         raise InputError(
-            f"{spec.name} observes {', '.join(sorted(missing))}, but it has {present}; {_NEEDS_MAPPING}"
+            f"{spec.name} observes {', '.join(sorted(missing))}, but it has {present}; {NEEDS_MAPPING}"
         )
     shapes = {key: (episode.vectors[key], box.size) for key, box in spec.observations.items()}
     for key, (values, size) in (shapes | {"action": (episode.sent, spec.action.size)}).items():
         if values.size != len(episode) * size:
-            raise InputError(
-                f"{key} has shape {values.shape}, not ({len(episode)}, {size}); {_NEEDS_MAPPING}"
-            )
+            raise InputError(f"{key} has shape {values.shape}, not ({len(episode)}, {size}); {NEEDS_MAPPING}")
     if (np.abs(spec.action.normalise(episode.sent)) > _OUTSIDE).any(axis=1).mean() > _MOST_OUTSIDE:
         raise InputError(
-            f"its actions lie outside the bounds of {spec.name}, so their units must differ; {_NEEDS_MAPPING}"
+            f"its actions lie outside the bounds of {spec.name}, so their units must differ; {NEEDS_MAPPING}"
         )
     vectors = {key: episode.vectors[key].reshape(len(episode), -1) for key in spec.observations}
+    for key, box in spec.observations.items():
+        if not np.isfinite(vectors[key]).all():
+            raise InputError(f"its observation {key} holds NaN or infinity")
+        if (
+            np.median(np.abs(box.normalise(vectors[key])), axis=0)[np.less(box.low, box.high)] > _FAR_OUTSIDE
+        ).any():
+            raise InputError(f"its {key} lies far outside the bounds of {spec.name}; {NEEDS_MAPPING}")
     images = {key: partial(_resized, episode.images[key], size) for key, size in spec.images.items()}
     return replace(episode, vectors=vectors, images=images)
 

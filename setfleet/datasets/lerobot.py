@@ -28,6 +28,7 @@ _TAKEOVERS = (layout.TAKEOVER, "is_intervention", "complementary_info.is_interve
 _SUCCESS = "next.success"
 _NEVER_OBSERVED = (*layout.INDEX_COLUMNS, *_ACTIONS, *_TAKEOVERS)
 _NEVER_OBSERVED_PREFIXES = ("next.", "action.", "complementary_info.")
+_LABELS = ("reward", "done", "success")
 _NUMERIC_TYPES = ("float", "int", "uint", "bool")
 
 
@@ -39,8 +40,11 @@ def read(root: Path, choice: Choice) -> Recording:
     action = choice.action_name(features, *_ACTIONS)
     is_ours = action == layout.ACTION and (root / layout.STAMP).exists()
     stamp = Stamp.parse((root / layout.STAMP).read_bytes() if is_ours else None)
-    names = stamp.by_key(name for name in features if name != action and _is_observation(name))
+    observed = [name for name in features if name != action and _is_observation(name)]
+    labels = [] if choice.keys else _labels_among(observed, features)
+    names = stamp.by_key(name for name in observed if name not in labels)
     found = sort_observations({key: _step_shape(features[name]) for key, name in names.items()}, choice)
+    found.problems += [f"{name} is left out: it looks like a label; --keys can name it" for name in labels]
     filmed = {key: names[key] for key in found.images if features[names[key]]["dtype"] == "video"}
     places = [place for place in layout.read_places(root, info, list(filmed.values())) if place.length]
     _require_rows(root, places)
@@ -83,6 +87,13 @@ def read(root: Path, choice: Choice) -> Recording:
 
 def _is_observation(name: str) -> bool:
     return name not in _NEVER_OBSERVED and not name.startswith(_NEVER_OBSERVED_PREFIXES)
+
+
+def _labels_among(names: list[str], features: dict[str, Any]) -> list[str]:
+    """Single numbers such as a reward, which a policy in use would not have."""
+    others = [name for name in names if not name.startswith("observation.")]
+    is_customary = len(others) < len(names)
+    return [n for n in others if math.prod(features[n]["shape"]) == 1 and (is_customary or n in _LABELS)]
 
 
 def _step_shape(feature: dict[str, Any]) -> tuple[int, ...] | None:

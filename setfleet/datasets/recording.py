@@ -42,6 +42,7 @@ class Recording:
     control: str | None = None  # "absolute" or "velocity", if that is known for certain
     rate_hz: float | None = None
     env_name: str | None = None  # of the simulator that `states` belong to
+    unlike_our_arms: str | None = None  # how its robot or controller differs from the built-in tasks'
     spec: TaskSpec | None = None  # if the bounds are known, as they are for a log
     control_is_ambiguous: bool = False  # the format holds both kinds of action, and they look alike
     missing: Mapping[str, str] = field(default_factory=dict)  # cameras whose files are not all there, and why

@@ -34,10 +34,13 @@ def resample(episode: RecordedEpisode, stride: float, absolute: bool) -> Recorde
 
 
 def _between(values: Array, places: Array) -> Array:
-    """Beside a NaN, as at the edge of a takeover, the nearest row counts alone."""
+    """The nearest row counts alone beside a NaN, as at the edge of a takeover, and across a jump of over half
+    the range, as when an angle wraps or a quaternion changes sign.
+    """
     below, above, nearest = (rounded(places).astype(int) for rounded in (np.floor, np.ceil, np.round))
-    mixed = values[below] + (places - below)[:, None] * (values[above] - values[below])
-    return np.where(np.isnan(mixed), values[nearest], mixed)
+    change, span = values[above] - values[below], np.fmax.reduce(values) - np.fmin.reduce(values)
+    mixed = values[below] + (places - below)[:, None] * change
+    return np.where((np.abs(change) <= span / 2), mixed, values[nearest])
 
 
 def _picked(frames: Frames, rows: Array) -> Iterator[Array]:

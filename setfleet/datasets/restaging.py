@@ -13,14 +13,16 @@ from setfleet.core.protocols import SimulatedRobot
 from setfleet.core.records import Outcome
 from setfleet.core.spec import TaskSpec
 from setfleet.datasets.bounds import require_known_control
+from setfleet.datasets.fitting import NEEDS_MAPPING
 from setfleet.datasets.recording import RecordedEpisode, Recording
 from setfleet.tasks.arms.manipulation import Manipulation
 from setfleet.tasks.arms.scene import ROBOSUITE_ACTION
 from setfleet.tasks.catalogue import Simulator
 from setfleet.tasks.options import TaskOptions
-from setfleet.tasks.pusht.task import PUSHT
+from setfleet.tasks.pusht.task import ARENA, PUSHT
 
-_PUSHT_STATE = 5
+_PUSHT_STATE, _LEAST_PIXELS, _FURTHEST_PIXELS = 5, 10, 100
+_MOST_CUT = 0.2
 
 
 class Stage(SimulatedRobot, Protocol):
@@ -33,13 +35,15 @@ def restaged(recording: Recording, task: Simulator, options: TaskOptions) -> Rec
     """None unless the recording holds states of this task."""
     states: Callable[[RecordedEpisode], Array | None]
     if task is PUSHT and recording.vectors.get("state") == _PUSHT_STATE and recording.action_size == 2:
-        states, control = lambda episode: episode.vectors["state"], recording.control or "absolute"
+        control = recording.control or "absolute"
+        states = partial(_pusht_states, absolute=control == "absolute")
     elif isinstance(task, Manipulation) and recording.env_name == task.env_name:
         if recording.action_size != ROBOSUITE_ACTION * len(task.prefixes):
             return None
         require_known_control(recording)
-        if not recording.control:
-            return None
+        if recording.unlike_our_arms or not recording.control:
+            cause = recording.unlike_our_arms or "it does not say how its arm was controlled"
+            raise InputError(f"its states cannot be replayed, since {cause}")
         states, control = lambda episode: episode.states, recording.control
     else:
         return None
@@ -63,6 +67,16 @@ def restaged(recording: Recording, task: Simulator, options: TaskOptions) -> Rec
     )
 
 
+def _pusht_states(episode: RecordedEpisode, absolute: bool) -> Array:
+    """Five numbers could be anything, so they must look like pixels, with targets near the pusher."""
+    states = episode.vectors["state"]
+    if not _LEAST_PIXELS < np.abs(states[:, :4]).max() < 2 * ARENA.high[0]:
+        raise InputError(f"its states are not in Push-T's pixels; {NEEDS_MAPPING}")
+    if absolute and np.median(np.hypot(*(episode.sent - states[:, :2]).T)) > _FURTHEST_PIXELS:
+        raise InputError(f"its actions are too far from the pusher to be its targets; {NEEDS_MAPPING}")
+    return states
+
+
 def _restage(
     episode: RecordedEpisode, states: Array | None, stage: Stage, spec: TaskSpec, control: str
 ) -> RecordedEpisode:
@@ -76,6 +90,13 @@ def _restage(
         seen[step] = tuple(stage.observation[key] for key in (*spec.observations, *spec.images))
         for kind in np.flatnonzero(np.isfinite(stored[:, step, 0])):
             actions[kind, step] = stage.translate(stored[kind, step], control)
+    if (
+        spec.control != control == "absolute"
+        and (cut := (np.abs(actions[0, :, :2]) == 1).any(axis=1).mean()) > _MOST_CUT
+    ):
+        raise InputError(
+            f"{cut:.0%} of an episode's steps are longer than velocity control allows; use absolute control"
+        )
     return RecordedEpisode(
         {key: seen[key] for key in spec.observations},
         actions[0],

@@ -72,6 +72,7 @@ def read(path: Path, choice: Choice) -> Recording:
         control={ACTIONS: env.control, ABSOLUTE_ACTIONS: "absolute"}.get(action),
         rate_hz=float(rate_hz) if rate_hz else None,
         env_name=env.name if has_states else None,
+        unlike_our_arms=env.unlike_our_arms,
         control_is_ambiguous=env.is_robosuite and width % _ARM_WIDTH == 0,
         problems=(*problems, *found.problems),
     )

@@ -5,6 +5,10 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any, Self
 
+import numpy as np
+
+_OUTPUT_MAX = [0.05] * 3 + [0.5] * 3  # metres and radians
+_NOT_ARMS = ("torso", "head", "base", "legs")  # which robosuite 1.5 configures even for a robot without them
 ROBOSUITE, GYM = 1, 2  # robomimic's `type`
 
 
@@ -31,6 +35,28 @@ class EnvSettings:
         """None unless certain. Converters turn deltas into poses and leave the settings as they were."""
         modes = set(_control_modes(self.options.get("controller_configs"), nested=False))
         return modes.pop() if modes == {"absolute"} or (self.is_raw and len(modes) == 1) else None
+
+    @property
+    def unlike_our_arms(self) -> str | None:
+        """Ours are Pandas under robosuite's pose controller, at its default scale."""
+        if others := set(np.ravel(self.options.get("robots", "Panda"))) - {"Panda"}:
+            return f"its robot is a {others.pop()}, not a Panda"
+        for arm in _arm_controllers(self.options.get("controller_configs")):
+            if arm["type"] != "OSC_POSE":
+                return f"its controller is {arm['type']}, not OSC_POSE"
+            if np.ravel(scale := arm.get("output_max", _OUTPUT_MAX)).tolist() != _OUTPUT_MAX:
+                return f"its controller's output_max is {scale}, not {_OUTPUT_MAX}"
+        return None
+
+
+def _arm_controllers(config: Any) -> Iterator[Mapping[str, Any]]:
+    if isinstance(config, dict) and "type" in config and "body_parts" not in config:
+        yield config
+    elif isinstance(config, dict | list):
+        parts = config.get("body_parts", config) if isinstance(config, dict) else dict(enumerate(config))
+        for name, part in parts.items():
+            if name not in _NOT_ARMS:
+                yield from _arm_controllers(part)
 
 
 def _control_modes(config: Any, nested: bool) -> Iterator[str | None]:

@@ -103,13 +103,15 @@ def _who_drove(group: h5py.Group) -> dict[str, Array]:
 def _exported(group: h5py.Group, native: dict[str, Array]) -> dict[str, Array]:
     """Our own further arrays. Pairs still come from the format's, which the authors' scripts may rewrite."""
     steps, taught = len(native["sent"]), native["modes"] == Mode.TAKEOVER.value
+    modes = hdf5.column(group, "modes", steps)
+    rewritten = taught != (modes == Mode.TAKEOVER.value)
     return {
         "sent": hdf5.rows(group, "sent_actions", steps),
         "proposed": np.where(
             taught[:, None], native["proposed"], hdf5.rows(group, "proposed_actions", steps)
         ),
-        "modes": hdf5.column(group, "modes", steps),
-        "takeovers": hdf5.column(group, "takeovers", steps),
+        "modes": np.where(rewritten, native["modes"], modes),
+        "takeovers": np.where(rewritten, native["takeovers"], hdf5.column(group, "takeovers", steps)),
     }
 
 

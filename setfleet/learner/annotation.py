@@ -12,6 +12,7 @@ import torch
 from torch import Tensor, nn
 
 from setfleet.core.arrays import Array
+from setfleet.policy.denoisers import cosine_basis
 from setfleet.policy.schedule import make_scheduler
 from setfleet.settings import PolicySettings
 
@@ -46,8 +47,7 @@ class _Classifier(nn.Module):
     def __init__(self, length: int, size: int, alpha: Tensor, sigma: Tensor, sees_place: bool) -> None:
         super().__init__()
         self.length, self._alpha, self._sigma, self._sees_place = length, alpha, sigma, sees_place
-        waves = torch.cos(math.pi * torch.arange(1, length)[:, None] * (torch.arange(length) + 0.5) / length)
-        self._waves = nn.functional.normalize(waves)
+        self._waves = cosine_basis(length)[1:]
         self.of_power = nn.Sequential(nn.Linear(length + size + 1, 32), nn.SiLU(), nn.Linear(32, 1))
         self.of_place = nn.Linear(2 * size + 1, 1, bias=False)
 

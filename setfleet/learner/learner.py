@@ -222,9 +222,10 @@ class Learner:
             policy.scorer.examples.copy_(examples)
         policy.scorer.embed_examples()
         if sum(episode.success for episode in batch.ended) >= calibrating.FEWEST_EPISODES:
+            drifts = bool(policy.spec.images) and not self._settings.freeze_encoder
             traces = scoring.replan(policy, batch.ended, random)
             self._calibration = calibrating.calibrate(
-                traces, self._helping.false_alarms, "log", self.position.updates
+                traces, self._helping.false_alarms, "log", self.position.updates, drifts
             )
 
     def _upload(self, batch: Batch) -> _Uploaded:

@@ -4,6 +4,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from setfleet.core.arrays import Array
 from setfleet.core.batches import EndedEpisode
 from setfleet.core.calibrating import Trace
 from setfleet.core.risk import Assessment
@@ -12,6 +13,7 @@ from setfleet.policy.diffusion import Condition, DiffusionPolicy
 from setfleet.policy.scorer import NEGATIVES
 
 ROWS = 32  # of a batch
+_ROWS_AT_ONCE = 256
 _NOISE = (0.03, 0.1, 0.3)  # in units of a typical offset
 _FAR = 0.1  # the same units: a chunk nearer than this to a+ is no negative
 _PROPOSALS = 4  # the nearer half of twice as many
@@ -71,15 +73,19 @@ def replan(policy: DiffusionPolicy, episodes: list[EndedEpisode], random: np.ran
     """What these weights would have planned along recorded episodes."""
     encoded = [policy.condition(episode.observations) for episode in episodes]
     condition = Condition(*map(torch.cat, zip(*encoded, strict=True)))
-    noise = random.standard_normal((len(condition.features), *policy.chunk_shape))
-    chunks = policy.sample(condition, policy.tensor(noise))
-    rows = zip(
-        chunks.cpu().numpy(),
-        condition.features.cpu().numpy(),
-        policy.margins(chunks, condition).tolist(),
-        strict=True,
-    )
+    rows: list[tuple[Array, Array, float]] = []
+    for part in map(condition.rows, torch.arange(len(condition.features)).split(_ROWS_AT_ONCE)):
+        chunks = policy.sample(
+            part, policy.tensor(random.standard_normal((len(part.features), *policy.chunk_shape)))
+        )
+        rows += zip(
+            chunks.cpu().numpy(),
+            part.features.cpu().numpy(),
+            policy.margins(chunks, part).tolist(),
+            strict=True,
+        )
+    following = iter(rows)
     return [
-        Trace([Assessment(step, *next(rows)) for step in episode.steps], episode.length, episode.success)
+        Trace([Assessment(step, *next(following)) for step in episode.steps], episode.length, episode.success)
         for episode in episodes
     ]

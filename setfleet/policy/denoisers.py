@@ -34,6 +34,12 @@ class TimeFeatures(nn.Module):
         return nn.functional.embedding(time, self.table)
 
 
+def cosine_basis(length: int) -> Tensor:
+    """(frequencies, positions), orthonormal, slowest first."""
+    places = torch.arange(length)
+    return nn.functional.normalize(torch.cos(math.pi * places[:, None] * (places + 0.5) / length))
+
+
 class ResidualMLP(Denoiser):
     """Sees the whole chunk as one vector. Small, and all matrix products, so it suits a CPU.
 
@@ -50,9 +56,7 @@ class ResidualMLP(Denoiser):
     ) -> None:
         super().__init__()
         trunk, time_size, horizon, chunk_size = widths[0], 16, chunk_shape[0], math.prod(chunk_shape)
-        frequency = torch.arange(horizon)[:, None]
-        cosines = torch.cos(math.pi * frequency * (torch.arange(horizon) + 0.5) / horizon)
-        self.register_buffer("cosines", nn.functional.normalize(cosines) / (1 + frequency) ** 1.5)
+        self.register_buffer("cosines", cosine_basis(horizon) / (1 + torch.arange(horizon)[:, None]) ** 1.5)
         self.register_buffer("fade", 5 * torch.linspace(1, 0, steps)[:, None, None] ** 2)
         self.time = TimeFeatures(steps, time_size, longest_period=steps)
         self.entry = nn.Linear(chunk_size + time_size + feature_size, trunk)

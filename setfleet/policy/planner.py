@@ -100,11 +100,7 @@ class Planner:
 
         Execute the first `settings.execute_steps` of them, then plan again.
         """
-        if isinstance(observations, Mapping) or not observations:
-            raise InputError("plan takes a list of one or more observations, oldest first")
-        history = self.new_history()
-        for observation in observations[-self.settings.history :]:
-            history.push(observation)
+        history = self._history_of(observations)
         plans: list[Plan] = self.plan_batch([history], [secrets.randbits(63) if seed is None else seed], [0])
         return plans[0].actions
 
@@ -130,9 +126,17 @@ class Planner:
         """Normalised, (B, T, D). A row's noise does not depend on which others share the batch."""
         return self._chunks_of(self._sample(observations, seeds, joins))
 
+    def score(self, observations: Sequence[Mapping[str, ArrayLike]], actions: ArrayLike) -> float:
+        """The scorer's margin for what `plan` takes and gives. Low is suspicious."""
+        chunk, past = np.asarray(actions, np.float32), self.settings.past_actions
+        if chunk.shape != (shape := (self.settings.horizon - past, self.spec.action.size)):
+            raise InputError(f"the actions have shape {chunk.shape}, but a chunk has {shape}")
+        whole = np.pad(chunk, ((past, 0), (0, 0)), "edge")
+        return float(self.score_batch(self._history_of(observations).rows[None], whole[None])[0])
+
     @torch.inference_mode()
-    def score(self, observations: Rows, actions: Array) -> Array:
-        """The scorer's margin for each history (B, history) and whole chunk (B, T, D), in physical units."""
+    def score_batch(self, observations: Rows, actions: Array) -> Array:
+        """For histories (B, history) and whole chunks (B, T, D), in physical units."""
         policy = self._policy
         if not policy.scorer:
             raise InputError("this policy has no scorer; train on from it with --init to add one")
@@ -160,6 +164,14 @@ class Planner:
             name: values.cpu().numpy()
             for name, values in zip(("magnitude", "denoising_loss"), signals, strict=True)
         }
+
+    def _history_of(self, observations: Sequence[Mapping[str, ArrayLike]]) -> History:
+        if isinstance(observations, Mapping) or not observations:
+            raise InputError("give a list of one or more observations, oldest first")
+        history = self.new_history()
+        for observation in observations[-self.settings.history :]:
+            history.push(observation)
+        return history
 
     def _chunks_of(self, output: Array) -> Array:
         shape = self._policy.chunk_shape

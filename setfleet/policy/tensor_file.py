@@ -26,7 +26,10 @@ def checksum(arrays: dict[str, Array], start: int = 0) -> int:
 def encode(kind: str, description: dict[str, Any], arrays: dict[str, Array]) -> bytes:
     text = json.dumps({"kind": kind, "format_version": FORMAT_VERSION, **description})
     metadata = {"setfleet": text, "crc32": str(checksum(arrays, zlib.crc32(text.encode())))}
-    return safetensors.numpy.save(arrays, metadata)
+    # safetensors writes an array's memory as it lies, whatever its strides.
+    return safetensors.numpy.save(
+        {name: np.asarray(array, order="C") for name, array in arrays.items()}, metadata
+    )
 
 
 def read(path: Path, kind: str) -> tuple[dict[str, Any], dict[str, Array]]:

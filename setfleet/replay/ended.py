@@ -10,7 +10,7 @@ from setfleet.core.records import Mode, Outcome, Segment
 from setfleet.settings import PolicySettings
 
 _FAILURES = 5
-_MOST_STEPS = 2000  # of an episode's start
+_MOST_STEPS, _MOST_BYTES = 1000, 2**24  # of an episode's start
 
 
 class EndedEpisodes:
@@ -27,7 +27,9 @@ class EndedEpisodes:
         key = source, segment.robot
         if not segment.first_step:
             self._running[key] = []
-        if key in self._running and segment.first_step < _MOST_STEPS:
+        if key in self._running and segment.first_step < min(
+            _MOST_STEPS, _MOST_BYTES / segment.steps.itemsize
+        ):
             self._running[key].append(segment)
         if segment.outcome is not Outcome.RUNNING and (parts := self._running.pop(key, None)):
             shown = source is not None and all((p.steps["mode"] == Mode.TAKEOVER.value).all() for p in parts)

@@ -14,11 +14,11 @@ from setfleet.replay.stored import StoredWindows
 from setfleet.system.config import merged
 from setfleet.system.preflight import plan_new_run
 from setfleet.system.run_folder import RunFolder
-from setfleet.system.sources import Annotation, stage_sources
+from setfleet.system.sources import READING_KEYS, Annotation, stage_sources
 
 _FEWEST_EPISODES = 2  # one to train the classifier on, and one to hold out
 _SHARING = 4  # neighbouring windows are nearly the same, so this many share one verdict
-_FILE_KEYS = ("episodes", "mapping", "control", "rate_hz", "keys", "actions")
+_FILE_KEYS = ("episodes", "mapping", *READING_KEYS)
 
 
 def annotate(

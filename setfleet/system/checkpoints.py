@@ -38,7 +38,7 @@ class Checkpoint:
         arrays |= {f"training/{name}": array for name, array in learner.training.items()}
         for robot, mark in self.bookmarks.items():
             arrays[f"robot/{robot}/proposals"] = mark.proposals
-            arrays[f"robot/{robot}/plan"] = np.ascontiguousarray(mark.plan.actions)
+            arrays[f"robot/{robot}/plan"] = mark.plan.actions
             arrays[f"robot/{robot}/observation"] = np.frombuffer(mark.observation, np.uint8)
         description = {
             **learner.bundle.describe(),

@@ -31,7 +31,9 @@ def headroom(run: PathLike, episodes: int = 10, candidates: int = 8, seed: int =
     for name, occluded in (("clean", False), ("occluded", True)):
         by_episode = in_shares(partial(_branch, config, bundle, candidates, occluded), config, seeds, size=2)
         if sum(map(bool, by_episode)) < 2:
-            raise InputError("the episodes end before their third plan, so there is no decision to branch at")
+            raise InputError(
+                "fewer than two episodes lasted to their third plan, where branching begins; try more"
+            )
         if (
             len({float(reward) for decisions in by_episode for one in decisions for reward in one.rewards})
             == 1

@@ -9,6 +9,7 @@ from pydantic import BaseModel, Field, ValidationError, field_validator, model_v
 
 from setfleet.core import plugins
 from setfleet.core.errors import InputError, unknown_name
+from setfleet.core.spec import RECORDED
 from setfleet.settings import (
     CameraSettings,
     Compute,
@@ -30,9 +31,8 @@ from setfleet.settings import (
 )
 from setfleet.system.presets import (
     HUMAN,
-    RECORDED,
+    asks_for_offline,
     deployment_layer,
-    is_offline,
     offline_layer,
     preset_layers,
 )
@@ -155,7 +155,7 @@ class RunConfig(Section):
         if self.operators and self.is_offline:
             raise ValueError("operators need robots; add --robots")
         if self.operators and self.help.allocation == "risk" and not self.policy.scorer:
-            raise ValueError("allocating operators by risk needs policy.scorer = true")
+            raise ValueError("allocating operators by risk needs policy.scorer = true, which --init can add")
         if self.max_operator_steps and not (self.operators and self.simulated_robots):
             raise ValueError("max_operator_steps counts the steps of simulated operators; add --operators")
         if self.lockstep and self.port is not None:
@@ -235,7 +235,7 @@ def resolve(given: Layer, inherited: Layer | None = None) -> RunConfig:
     """The configuration of a new run. `inherited` comes between the preset and what is `given`."""
     chosen = (str(given.get(key)) for key in ("task", "obs", "control"))
     preset = preset_layers(str(given.get("preset", "fast")), *chosen)  # unknown names fail validation
-    offline = is_offline(given)
+    offline = asks_for_offline(given)
     base = merged(*preset, inherited or {}, {} if offline else deployment_layer(given))
     if offline:
         base = merged(_without_limits(merged(*preset)), offline_layer(given), inherited or {})

@@ -56,7 +56,7 @@ def open_recording(
         rest = ",".join(
             key for key in (*recording.vectors, *recording.images) if key not in recording.missing
         )
-        way_out = f"; to do without, add --keys {rest}" if rest else ""
+        way_out = f"; to do without, give its [[data]] table keys, or add --keys {rest}" if rest else ""
         raise InputError(f"{recording.path}: {'; '.join(recording.missing.values())}{way_out}")
     control, rate_hz = control or recording.control, rate_hz or recording.rate_hz
     spec = recording.spec and replace(recording.spec, control=control or "unspecified", rate_hz=rate_hz)

@@ -1,5 +1,6 @@
 """`setfleet tap detect` and `tap calibrate`: how well and how soon alarms foretell a policy's failures."""
 
+import math
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
@@ -44,6 +45,8 @@ def calibrate(
     run: PathLike, episodes: int = 100, false_alarms: float | None = None, seed: int = 0
 ) -> dict[str, Any]:
     """Sets the alarm of the run's policy file from its own unassisted episodes."""
+    from scipy.stats import beta
+
     config, bundle = open_for_testing(run, help={"false_alarms": false_alarms})
     require_scorer(run, bundle)
     seeds, folder = _calibration_seeds(episodes, seed), RunFolder(run)
@@ -53,8 +56,13 @@ def calibrate(
         traces = _enough([result.trace for result in results if result.trace], episodes)
         found = calibrating.calibrate(traces, config.help.false_alarms, "rollouts", bundle.updates)
         write_atomically(folder.policy, replace(bundle, calibration=found).encode())
+    above = max(
+        1, int((found.episodes + 1) * config.help.false_alarms + 1e-9)
+    )  # the threshold's rank from the top
     return {
         "false_alarms": found.false_alarms,
+        "false_alarms_at_most": round(float(beta.ppf(0.95, above, found.episodes + 1 - above)), 4),
+        "successes_needed": math.ceil(1 / config.help.false_alarms) - 1,
         "episodes": episodes,
         "successes": found.episodes,
         "weight_version": bundle.version,

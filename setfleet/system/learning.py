@@ -9,6 +9,7 @@ from functools import partial
 from typing import Any
 
 from setfleet.core.batches import Position
+from setfleet.core.calibrating import is_due
 from setfleet.core.records import Cursor
 from setfleet.learner.pacing import Credit, unspent_credit
 from setfleet.learner.state import LearnerReport, LearnerState
@@ -87,6 +88,10 @@ class Learning:
             count, batches = 0, []
         else:
             return False
+        if self._run.config.policy.scorer and any(
+            map(is_due, range(self._ordered.updates, self._ordered.updates - count, -1))
+        ):
+            supervisor.forget_pace(LEARNER)  # calibrating can take as long as many updates
         always_export = supervisor.layout.serial or not count
         supervisor.submit(LEARNER, "train", batches, always_export, then=partial(self._trained, count))
         return True

@@ -27,7 +27,7 @@ class Operators:
         config, helping = run.config, run.config.help
         self.standings: dict[int, Standing] = {}
         self.asking_since: dict[int, float] = {}  # of robots that have nobody
-        self._run, self._allocator = run, None
+        self._run, self._allocator, self._successes = run, None, run.log.ledger.totals.successes
         if config.operators and config.simulated_robots:
             rules = helping.allocation, helping.min_lease, helping.switch_steps, helping.audits
             self._allocator = Allocator(config.operators, *rules, seed=config.seed + run.log.length)
@@ -53,11 +53,12 @@ class Operators:
 
     def note(self, report: ActorReport) -> None:
         self.standings |= report.standings
-        for robot, (risk, request, is_taught) in report.standings.items() if self._allocator else ():
-            assert self._allocator
-            asks = (
-                bool(request) or risk is None
-            )  # until there are successes to compare with, any may need help
+        if not self._allocator:
+            return
+        before, self._successes = self._successes, self._run.log.ledger.totals.successes
+        self._allocator.tally.successes += self._successes - before
+        for robot, (risk, request, is_taught) in report.standings.items():
+            asks = bool(request) or report.uncalibrated
             self._allocator.note(robot, Need(risk or 0.0, asks, is_taught), report.ticks)
             if asks and robot not in self._allocator.chosen:
                 self.asking_since.setdefault(robot, time.monotonic())
@@ -69,7 +70,7 @@ class Operators:
             return None
         config, tally = self._run.config, self._allocator.tally
         share = min(1.0, (config.operators or 0) / max(1, robots))
-        gained = share * self._run.log.ledger.totals.successes / (1 + tally.operator_steps / _EFFORT_UNIT)
+        gained = share * tally.successes / (1 + tally.operator_steps / _EFFORT_UNIT)
         return {
             "count": config.operators,
             "allocation": config.help.allocation,

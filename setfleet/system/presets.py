@@ -4,7 +4,6 @@ from collections.abc import Mapping
 from typing import Any
 
 HUMAN = "human"  # as a teacher's name
-RECORDED = "recorded"  # as a task's name: there is only data
 
 _OFFLINE_UPDATES = 10_000
 
@@ -100,7 +99,7 @@ def deployment_layer(given: Mapping[str, Any]) -> dict[str, Any]:
     )
 
 
-def is_offline(given: Mapping[str, Any]) -> bool:
+def asks_for_offline(given: Mapping[str, Any]) -> bool:
     """Data is all that a run learns from, unless it is also given robots, a teacher or a port."""
     taught = given.get("teacher") if given.get("robots") is None else given["robots"]
     return bool(given.get("data")) and not taught and given.get("port") is None

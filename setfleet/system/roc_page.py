@@ -18,7 +18,7 @@ def write_roc_page(path: Path, result: dict[str, Any]) -> None:
         curves.append(
             Series(f"{name} {figures['auroc']:.2f}", 100 * false_alarms, detected, detected, detected)
         )
-    caption = "Failures flagged by step {early_steps}, of {failures}. The legend gives AUROC."
+    caption = "The share of {failures} failures flagged by step {early_steps}, with each AUROC"
     chart = series_chart(curves, "per cent of successes flagged")
     content = page(
         "setfleet: failure detection",

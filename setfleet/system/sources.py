@@ -15,7 +15,7 @@ from setfleet.core.files import write_atomically
 from setfleet.core.records import Mode
 from setfleet.core.spec import Box, TaskSpec
 from setfleet.datasets.bounds import fitted_spec
-from setfleet.datasets.fitting import fitted
+from setfleet.datasets.fitting import fitted, mapped
 from setfleet.datasets.recording import RecordedEpisode, Recording
 from setfleet.datasets.restaging import restaged
 from setfleet.policy import tensor_file
@@ -28,11 +28,12 @@ from setfleet.system.run_folder import RunFolder
 from setfleet.tasks.catalogue import BUILT_IN, task_spec
 from setfleet.tasks.options import TaskOptions
 
+READING_KEYS = ("control", "rate_hz", "keys", "actions")
+
 
 def open_source(source: DataSource) -> Recording:
     assert source.path
-    stated = source.model_dump(include={"control", "rate_hz", "keys", "actions"})
-    whole = open_recording(source.path, **stated)
+    whole = open_recording(source.path, **source.model_dump(include=set(READING_KEYS)))
     if (count := source.episodes or whole.episode_count) > whole.episode_count:
         raise InputError(f"{source.path} has {whole.episode_count} episodes, not {count}")
 
@@ -63,15 +64,17 @@ def fit_to_task(
 
     spec, convert = spec or task_spec(task, options), plugins.load("mapping", mapping) if mapping else None
     try:
-        staged = restaged(recording, BUILT_IN[task], options) if task in BUILT_IN and not mapping else None
-        result = fitted(staged or recording, spec, convert)
+        result = mapped(recording, convert) if convert else recording
+        if task in BUILT_IN and not (convert and spec.observations.keys() <= result.vectors.keys()):
+            result = restaged(result, BUILT_IN[task], options) or result
+        result = fitted(result, spec, is_mapped=bool(convert))
     except InputError as error:
         raise named(error) from error
     return replace(result, read=read)
 
 
 def spec_of_data(data: tuple[DataSource, ...]) -> TaskSpec:
-    """The first source's, with action bounds wide enough for the others that share its actions."""
+    """The first source's, with action bounds up to three times as wide, if the others need that."""
     files = [source for source in data if source.path and not source.mapping and not source.play]
     if not files:
         raise InputError(
@@ -80,6 +83,10 @@ def spec_of_data(data: tuple[DataSource, ...]) -> TaskSpec:
     first, *others = (recording.spec or fitted_spec(recording) for recording in map(open_source, files))
     boxes = [spec.action for spec in (first, *others) if spec.action.size == first.action.size]
     low, high = np.min([box.low for box in boxes], axis=0), np.max([box.high for box in boxes], axis=0)
+    if not (first.observations or first.images):
+        raise InputError(f"{files[0].path} has no observations to learn from")
+    furthest = (first.action.denormalise(np.array(side)) for side in (-3, 3))
+    low, high = np.clip([low, high], *furthest)
     return replace(first, action=Box.of(low, high, first.action.units))
 
 

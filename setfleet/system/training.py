@@ -208,6 +208,7 @@ def _starting_point(
         raise FormatError(f"{folder.checkpoints} holds no checkpoint to resume from")
     if config.init:
         source = read_bundle(config.init)
-        bundle = replace(source, updates=0, version=0)
+        calibration = source.calibration if source.spec.name == config.task else None
+        bundle = replace(source, updates=0, version=0, calibration=calibration)
         store.save(Checkpoint(LearnerState(bundle, training={}, position=Position())), milestone=True)
     return None

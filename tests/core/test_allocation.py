@@ -67,3 +67,12 @@ def test_a_request_that_ends_before_anybody_comes_is_unanswered():
     shift(one := allocator(), lambda number: {0: Need(3, True), 1: Need(1, number in (2, 3))}, 10)
     assert (one.tally.requests, one.tally.unanswered) == (2, 1)
     assert one.tally.waiting_steps == SWITCH + 2 * TICKS
+
+
+def test_robots_whose_requests_end_with_their_episodes_all_get_a_turn():
+    attended = shift(
+        allocator(2), lambda number: dict.fromkeys(range(16), Need(0, number % 15 > 0)), 600, robots=16
+    )
+    turns = Counter(robot for now in attended for robot in now)
+    assert len(turns) == 16
+    assert min(turns.values()) > max(turns.values()) / 2

@@ -1,14 +1,18 @@
+import shutil
 from dataclasses import replace
 from pathlib import Path
 
+import h5py
 import numpy as np
 import pytest
 
 import setfleet
 from setfleet.core.records import Mode, Outcome
-from setfleet.datasets.fitting import fitted
+from setfleet.datasets.fitting import fitted, mapped
 from setfleet.datasets.recording import RecordedEpisode, Recording
+from setfleet.datasets.resampling import resample
 from setfleet.system.data_files import open_recording
+from setfleet.system.sources import fit_to_task
 from setfleet.tasks.catalogue import find_task
 from setfleet.tasks.options import TaskOptions
 from tests.fakes import SPEC
@@ -43,6 +47,12 @@ def test_at_another_rate_each_target_is_still_the_next_state(rate, steps):
         (ramp(control="velocity"), AT_10_HZ, "control 'velocity'"),
         (ramp(steps=300), AT_10_HZ, "outside the bounds"),
         (ramp(rate_hz=30), replace(AT_10_HZ, control="velocity"), "30 Hz, not 10"),
+        (ramp(rate_hz=30), replace(AT_10_HZ, control="unspecified"), "30 Hz, not 10"),
+        (
+            mapped(ramp(), lambda seen, actions: ({"state": 1000 * seen["state"]}, actions)),
+            SPEC,
+            "state lies far outside",
+        ),
         (ramp(), replace(SPEC, observations={"joints": SPEC.action}), "observes joints, but it has state"),
     ],
 )
@@ -52,9 +62,8 @@ def test_other_actions_or_observations_are_refused_without_a_mapping(recording, 
 
 
 def test_a_mapping_changes_every_kind_of_action_and_leaves_absent_ones_absent():
-    [episode] = fitted(
-        ramp(width=3), SPEC, lambda seen, actions: ({"state": seen["state"][:, :2]}, -actions[:, :2])
-    ).read()
+    narrower = mapped(ramp(width=3), lambda seen, actions: ({"state": seen["state"][:, :2]}, -actions[:, :2]))
+    [episode] = fitted(narrower, SPEC, is_mapped=True).read()
     assert episode.sent[0] == pytest.approx([-0.01, -0.01])
     assert np.array_equal(episode.taught[6:], episode.sent[6:])
     assert np.isnan(episode.taught[:6]).all()
@@ -90,3 +99,53 @@ def test_recorded_push_t_actions_lead_where_they_did_when_recorded(outside_data)
     for action in episode.sent[:-1]:
         robot.step(action)
     assert robot.env.get_obs() == pytest.approx(states[-1], abs=1)
+
+
+def test_an_angle_is_not_interpolated_across_its_wrap():
+    [episode] = ramp(steps=4, width=1).read()
+    doubled = resample(replace(episode, vectors={"angle": np.array([[6.0], [6.2], [0.1], [0.3]])}), 0.5, True)
+    assert doubled.vectors["angle"].ravel()[:6] == pytest.approx([6.0, 6.1, 6.2, 0.1, 0.1, 0.2])
+
+
+def pushing(scale=1.0, targets=lambda places: places + 30):
+    [episode], places = ramp().read(), np.linspace(200, 250, 12)[:, None].repeat(2, axis=1)
+    states, sent = scale * np.hstack([places, places + 100, np.zeros((12, 1))]), scale * targets(places)
+    episode = replace(episode, vectors={"state": states}, sent=sent, taught=sent)
+    return replace(ramp(), vectors={"state": 5}, read=lambda: iter([episode]))
+
+
+def from_thousandths(observations, actions):
+    return {"state": observations["state"] / 1000}, actions / 1000
+
+
+@pytest.mark.parametrize(
+    ("recording", "control", "cause"),
+    [
+        (pushing(scale=1 / 512), None, "not in Push-T's pixels"),
+        (pushing(scale=1000), None, "not in Push-T's pixels"),
+        (pushing(targets=np.ones_like), None, "too far from the pusher"),
+        (pushing(), "velocity", "100% of an episode's steps are longer"),
+    ],
+)
+def test_push_t_data_is_never_clipped_into_shape(recording, control, cause):
+    with pytest.raises(setfleet.InputError, match=cause):
+        list(fit_to_task(recording, "pusht", TaskOptions(control), None).read())
+
+
+def test_states_are_replayed_after_a_mapping():
+    converted, plain = (
+        next(fit_to_task(pushing(scale), "pusht", TaskOptions(), mapping).read())
+        for scale, mapping in ((1000, "tests.datasets.test_fitting:from_thousandths"), (1, None))
+    )
+    assert converted.sent == pytest.approx(plain.sent)
+    assert converted.vectors["pusher_offset"] == pytest.approx(plain.vectors["pusher_offset"])
+
+
+@pytest.mark.parametrize(("old", "new"), [("Panda", "Sawyer"), ("OSC_POSE", "IK_POSE"), ("0.05", "0.01")])
+def test_states_of_another_robot_or_controller_are_not_replayed(outside_data, tmp_path, old, new):
+    with h5py.File(
+        shutil.copyfile(outside_data / "robosuite_raw/lift_v140_demo.hdf5", tmp_path / "demo"), "r+"
+    ) as file:
+        file["data"].attrs["env_info"] = file["data"].attrs["env_info"].replace(old, new)
+    with pytest.raises(setfleet.InputError, match=f"cannot be replayed.*{new}"):
+        setfleet.import_data(tmp_path / "demo", tmp_path / "out", task="lift")

@@ -128,7 +128,9 @@ def test_a_missing_video_is_named_with_the_way_to_do_without(root, tmp_path, ver
     write(root, version, features={"camera": VIDEO})
     (lost := max(root.rglob("*.mp4"))).unlink()
     assert lost.name in setfleet.data_info(root)["problems"][0]
-    assert refusal(root).endswith(f"{lost.name}; to do without, add --keys observation.state")
+    assert refusal(root).endswith(
+        f"{lost.name}; to do without, give its [[data]] table keys, or add --keys observation.state"
+    )
     assert setfleet.import_data(root, tmp_path / "out", keys=["observation.state"])["steps"] == 30
 
 
@@ -157,8 +159,8 @@ def with_cell(cell):
             "not (8, 8, 3)",
         ),
         (
-            lambda root: write(root, "v2.1", features={"more": {"dtype": "int8", "shape": [1]}}),
-            "no column more",
+            lambda root: write(root, "v2.1", features={"observation.more": {"dtype": "int8", "shape": [1]}}),
+            "no column observation.more",
         ),
         (lambda root: write(root, "v2.1", data_path="data/../../other.parquet"), "outside its folder"),
         (

@@ -7,7 +7,7 @@ import numpy as np
 
 from setfleet.core.risk import Calibration, Memory, Scale
 from setfleet.deploy.gateway.help_queue import HelpQueue
-from setfleet.deploy.gateway.station import Station
+from setfleet.deploy.gateway.station import Lease, Station
 from setfleet.settings import HelpSettings
 from tests.deploy.rig import POLICY, SPEC, shift_in
 from tests.fakes import make_learner
@@ -41,6 +41,13 @@ def test_the_queue_puts_stopped_robots_first_and_proposes_one_robot_for_each_fre
         (2, True),
         (1, False),
     ]
+    stations[1].alarm.risk = 3.0
+    queue.follow(stations)
+    assert [entry["robot"] for entry in queue.entries(stations) if entry["proposed"]] == [2]
+    stations[3].lease = Lease(1, "the only operator")
+    queue.follow(stations)
+    assert not any(entry["proposed"] for entry in queue.entries(stations))
+    stations[3].lease = None
     (queue := HelpQueue(1, HelpSettings(allocation="round-robin"), rate_hz=10)).follow(stations)
     assert queue.entries(stations)[1] == {"robot": 0, "reason": "spot check", "seconds": 0, "proposed": True}
 

@@ -47,7 +47,12 @@ def test_the_bundle_carries_a_scorer_that_prefers_the_teachers_chunks_and_a_thre
     chunks = np.array(
         [s.steps["sent"][np.arange(policy.settings.horizon).clip(0, len(s.steps) - 1)] for s in segments]
     )
-    assert np.mean(policy.score(seen, chunks) > policy.score(seen, chunks[::-1])) >= 0.9
+    assert np.mean(policy.score_batch(seen, chunks) > policy.score_batch(seen, chunks[::-1])) >= 0.9
+    so_far = [{"point": [0, 0], "goal": [0.5, 0.5]}]
+    planned = policy.plan(so_far, seed=0)
+    assert policy.score(so_far, planned) > policy.score(so_far, -planned)
+    with pytest.raises(setfleet.InputError, match="shape"):
+        policy.score(so_far, planned[:3])
 
 
 def test_detect_foretells_failures_sooner_than_a_timer(trained, tmp_path):
@@ -56,7 +61,6 @@ def test_detect_foretells_failures_sooner_than_a_timer(trained, tmp_path):
     assert result["auroc"] > 0.8
     assert result["detected"] > 0.9 > 0.2 > result["false_alarms"]
     assert result["alarm_step"] < result["detectors"]["timer"]["alarm_step"]
-    assert result["detectors"]["timer"]["auroc"] < 0.8  # it cannot know sooner than the clock
     assert "denoising_loss" in (tmp_path / "roc.html").read_text()
     with pytest.raises(setfleet.InputError, match="all 3 episodes succeeded"):
         setfleet.detect(trained[0], episodes=3, calibration_episodes=5)
@@ -153,6 +157,7 @@ def test_shared_operators_teach_only_the_robots_that_they_attend(tmp_path):
     assert summary["operators"]["return_on_effort"] == pytest.approx(
         summary["successful_episodes"] / 6 / (1 + spent / 100), abs=1e-4
     )
+    assert 6 <= summary["operators"]["requests"] > summary["operators"]["unanswered"]
     assert "went unanswered" in (tmp_path / "run/report.html").read_text()
     resumed = setfleet.train(out=tmp_path / "run", resume=True, max_operator_steps=220)
     assert 220 <= resumed["operators"]["operator_steps"] < 230

@@ -1,5 +1,6 @@
 import shutil
 
+import h5py
 import numpy as np
 import pytest
 
@@ -67,12 +68,15 @@ def test_a_poor_teacher_can_be_a_source_of_its_own(tmp_path, demonstrations):
     )
     assert summary["teacher_steps"] > 0
     assert summary["updates"] == 30
+    with pytest.raises(setfleet.InputError, match="times 0 to 49"):
+        setfleet.train(REACH, out=tmp_path / "alone", data=data[1:], robots=1, **FAST)
 
 
 @pytest.mark.parametrize(
     ("source", "cause"),
     [
-        ({"t_min": 30}, "no source is admissible"),
+        ({"t_min": 30, "t_max": 5}, "no source is admissible at diffusion times 5 to 29"),
+        ({"play": True}, "needs a task with images"),
         ({"weight": 0}, "no source is admissible"),
         ({"t_min": 101}, "cannot exceed policy.diffusion_steps"),
         ({"tmin": 3}, "did you mean 't_min'"),
@@ -87,6 +91,17 @@ def test_a_source_that_cannot_be_used_is_refused_and_leaves_the_name_free(
     with pytest.raises(setfleet.InputError, match=cause):
         setfleet.train(REACH, out=tmp_path / "run", data=[{"path": demonstrations, **source}], **FAST)
     assert not list(tmp_path.glob("run/*"))
+
+
+def test_without_a_task_a_second_source_in_other_units_is_refused(tmp_path, demonstrations):
+    setfleet.export_data(demonstrations, path := tmp_path / "scaled.hdf5", format="robomimic")
+    with h5py.File(path, "r+") as file:
+        file["data"].attrs.clear()
+        file.attrs.clear()
+        for demo in file["data"].values():
+            demo["actions"][:] *= 1000
+    with pytest.raises(setfleet.InputError, match=r"scaled\.hdf5.*outside the bounds"):
+        setfleet.train(out=tmp_path / "run", data=[demonstrations, path], **FAST)
 
 
 def test_data_of_another_task_is_refused_by_name(tmp_path, demonstrations):

@@ -7,6 +7,8 @@ from setfleet.core.allocation import Allocator, Need, priority
 from setfleet.deploy.gateway.station import Station
 from setfleet.settings import HelpSettings
 
+_SPOT_CHECK_SECONDS = 30.0  # for which one is offered
+
 
 class HelpQueue:
     """Given the number of operators, it also proposes a robot for each free one."""
@@ -14,22 +16,33 @@ class HelpQueue:
     def __init__(self, operators: int | None, settings: HelpSettings, rate_hz: float) -> None:
         rules = settings.allocation, settings.min_lease, settings.switch_steps, settings.audits
         self._allocator = Allocator(operators or 0, *rules, seed=0)
+        self._operators = operators or 0
+        self._proposed: dict[int, float] = {}  # by robot: until when, even if it does not ask
         self._rate_hz, self._ticks = rate_hz, int(time.monotonic() * rate_hz)
 
     def follow(self, stations: dict[int, Station]) -> None:
         """Several times a second."""
         before, self._ticks = self._ticks, int(time.monotonic() * self._rate_hz)
         driving = {n: s for n, s in stations.items() if s.is_reachable and s.status and s.status.armed}
+        held = {number for number, station in stations.items() if station.lease}
+        asking, now = {number for number, station in driving.items() if station.need()}, time.monotonic()
+        self._allocator.place(driving, held)
         for number, station in driving.items():
-            need = Need(station.risk or 0.0, station.need() is not None, is_taught=station.lease is not None)
-            self._allocator.note(number, need, self._ticks - before)
-            if station.lease:
-                self._allocator.claim(number)
-        self._allocator.assign(driving)
+            self._allocator.note(number, Need(station.risk or 0.0, number in asking), self._ticks - before)
+        # A proposal stands until somebody takes it up, since a person needs time to act on it.
+        standing = [
+            (n, until)
+            for n, until in self._proposed.items()
+            if n in driving.keys() - held and (n in asking or now < until)
+        ]
+        free = max(0, self._operators - len(held))
+        self._proposed = dict(standing[:free])
+        while len(self._proposed) < free and (chosen := self._allocator.choose(self._proposed)) is not None:
+            self._proposed[chosen] = now + _SPOT_CHECK_SECONDS * (chosen not in asking)
 
     def entries(self, stations: dict[int, Station]) -> list[dict[str, Any]]:
         """First robots that stand still, by cause and wait; then the proposed; then others that ask."""
-        proposed, ranked = self._allocator.chosen, []
+        proposed, ranked = self._proposed, []
         for number, station in stations.items():
             need = station.need() or ((0, "spot check") if number in proposed else None)
             if need and not station.lease:
