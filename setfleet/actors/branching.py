@@ -22,9 +22,7 @@ _OCCLUSION = 0.5  # of plans
 
 class Decision(NamedTuple):
     rewards: Array  # (K,): the best of each candidate's branch. The episode goes on with the first
-    repeats: (
-        Array  # (K,): the same when every branch starts with the first candidate, so that only luck differs
-    )
+    repeats: Array  # (K,): the same when all start with the first candidate, so that only luck differs
     margins: Array  # (K,): the scorer's, or zeros
     spread: float  # how far the candidates' executed actions are from their mean, in typical offsets
 

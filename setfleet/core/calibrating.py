@@ -33,9 +33,13 @@ def episodes_needed(false_alarms: float) -> int:
     return min(100, max(20, math.ceil(1 / false_alarms)))
 
 
+def rank_from_top(count: int, false_alarms: float) -> int:
+    """A new peak passes the one of this rank with a chance of rank / (count + 1)."""
+    return max(1, int((count + 1) * false_alarms + 1e-9))
+
+
 def conformal_threshold(peaks: Sequence[float], false_alarms: float) -> float:
-    """A new peak passes it with a chance of at most `false_alarms`, or 1 / (n + 1) if that is more."""
-    return sorted(peaks)[min(len(peaks), math.ceil((len(peaks) + 1) * (1 - false_alarms) - 1e-9)) - 1]
+    return sorted(peaks)[-rank_from_top(len(peaks), false_alarms)]
 
 
 def signals_of(trace: Trace, memory: Memory) -> Array:

@@ -43,16 +43,7 @@ def fitted(recording: Recording, spec: TaskSpec, is_mapped: bool = False) -> Rec
         for episode in (_selected(episode, spec) for episode in recording.read()):
             yield resample(episode, stride, absolute) if resamples else episode
 
-    sizes = {key: box.size for key, box in spec.observations.items()}
-    return replace(
-        recording,
-        read=read,
-        vectors=sizes,
-        images=spec.images,
-        action_size=spec.action.size,
-        rate_hz=spec.rate_hz,
-        spec=spec,
-    )
+    return replace(recording.converted(spec, read), rate_hz=spec.rate_hz)
 
 
 def mapped(recording: Recording, mapping: EpisodeMapping) -> Recording:

@@ -1,7 +1,7 @@
 """Recorded episodes, whatever file they came from. Readers make these; writers and training take them."""
 
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from setfleet.core.arrays import Array
@@ -47,3 +47,10 @@ class Recording:
     control_is_ambiguous: bool = False  # the format holds both kinds of action, and they look alike
     missing: Mapping[str, str] = field(default_factory=dict)  # cameras whose files are not all there, and why
     problems: tuple[str, ...] = ()  # what was left out or is amiss, though the rest can be read
+
+    def converted(self, spec: TaskSpec, read: Callable[[], Iterator[RecordedEpisode]]) -> "Recording":
+        """The same episodes, which `read` gives in the terms of `spec`."""
+        sizes = {key: box.size for key, box in spec.observations.items()}
+        return replace(
+            self, read=read, vectors=sizes, images=spec.images, action_size=spec.action.size, spec=spec
+        )

@@ -55,16 +55,7 @@ def restaged(recording: Recording, task: Simulator, options: TaskOptions) -> Rec
         for episode in recording.read():
             yield _restage(episode, states(episode), stage, spec, control)
 
-    sizes = {key: box.size for key, box in spec.observations.items()}
-    return replace(
-        recording,
-        read=read,
-        vectors=sizes,
-        images=spec.images,
-        action_size=spec.action.size,
-        control=spec.control,
-        spec=spec,
-    )
+    return replace(recording.converted(spec, read), control=spec.control)
 
 
 def _pusht_states(episode: RecordedEpisode, absolute: bool) -> Array:

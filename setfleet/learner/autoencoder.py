@@ -25,11 +25,12 @@ class Decoders(nn.Module):
         super().__init__()
         self.each = nn.ModuleList(_decoder() for _ in range(cameras))
 
-    def forward(self, features: Tensor, cameras: list[Tensor]) -> Tensor:
-        """The pixels' mean squared error, summed over `cameras` (B, history, H, W, 3).
+    def forward(self, features: Tensor, observed: list[Tensor]) -> Tensor:
+        """The pixels' mean squared error, summed over cameras.
 
-        `features` are the policy's, which end with each frame's keypoints.
+        `observed` ends with the frames, and the `features` made from it end with their keypoints.
         """
+        cameras = observed[-len(self.each) :]  # each (B, history, H, W, 3)
         history, errors = cameras[0].shape[1], []
         keypoints = features[:, -len(cameras) * history * 2 * KEYPOINTS :].chunk(len(cameras), dim=1)
         for decoder, points, frames in zip(self.each, keypoints, cameras, strict=True):

@@ -10,16 +10,14 @@ from typing import NamedTuple
 import numpy as np
 import torch
 
-from setfleet.core import calibrating
 from setfleet.core.arrays import Array, Rows
 from setfleet.core.batches import Batch, Position
 from setfleet.core.errors import RunError
-from setfleet.core.risk import Calibration
 from setfleet.core.seeds import Stream, derive_seed
 from setfleet.core.spec import TaskSpec
-from setfleet.learner import scoring
 from setfleet.learner.autoencoder import Decoders
 from setfleet.learner.losses import Loss, LossFunction
+from setfleet.learner.scoring import Scoring
 from setfleet.learner.state import LearnerReport, LearnerState
 from setfleet.learner.targets import DesiredSets, Targets, project, snap
 from setfleet.policy.bundle import Bundle
@@ -47,10 +45,6 @@ class _Uploaded(NamedTuple):
     scored: torch.Tensor | None  # the rows that the scorer learns from, if it does this time
 
 
-def _good_rows(batch: Batch) -> Array:
-    return np.arange(len(batch.windows)) if batch.poor is None else np.flatnonzero(~batch.poor)
-
-
 def learning_rate(settings: LearnerSettings, update: int) -> float:
     """A linear warm-up, then a cosine from the peak down to the final rate."""
     if settings.restart_decay:
@@ -76,8 +70,6 @@ class Learner:
         pretrained: bool = False,
         helping: HelpSettings = HelpSettings(),
     ) -> None:
-        self._helping = helping
-        self._calibration: Calibration | None = None
         self.position = Position()
         self._settings, self._loss_function, self._seed = settings, loss, seed
         self._pretrained = pretrained
@@ -95,9 +87,8 @@ class Learner:
         self._average = copy.deepcopy(self._live) if settings.average else self._live
         self._parameters: list[torch.Tensor] = list(self._live.parameters())
         self._averaged_parameters: list[torch.Tensor] = list(self._average.parameters())
-        self._helpers = dict(
-            self._decoders.named_parameters("decoders")
-        )  # trained, but not part of the policy
+        self._scoring = Scoring(self._live, self._average, helping, seed, settings.freeze_encoder)
+        self._helpers = dict(self._decoders.named_parameters("decoders"))  # trained, but in no bundle
         self._trained = dict(self._live.named_parameters()) | self._helpers
         self._optimiser = torch.optim.AdamW(
             self._trained.values(),
@@ -150,7 +141,12 @@ class Learner:
             policy.scorer.embed_examples()
         weights, updates = export_weights(policy), self.position.updates
         return Bundle(
-            policy.spec, policy.settings, weights, checksum(weights), updates, calibration=self._calibration
+            policy.spec,
+            policy.settings,
+            weights,
+            checksum(weights),
+            updates,
+            calibration=self._scoring.calibration,
         )
 
     @torch.inference_mode()
@@ -175,7 +171,7 @@ class Learner:
         self.position = state.position
         own, stored = export_weights(self._average), state.training
         weights = {name: state.bundle.weights.get(name, own[name]) for name in own}  # a scorer may be new
-        self._calibration = state.bundle.calibration if self._average.scorer else None
+        self._scoring.calibration = state.bundle.calibration if self._average.scorer else None
         load_weights(self._average, weights)
         load_weights(self._live, {name: stored.get(f"live/{name}", weights[name]) for name in weights})
         for name, parameter in self._helpers.items():
@@ -205,28 +201,8 @@ class Learner:
                     (loss.value.item(), None if (share := loss.inside_share) is None else share.item())
                 )
             self.position = batch.after
-            if self._average.scorer and calibrating.is_due(self.position.updates):
-                self._calibrate(batch)
+            self._scoring.calibrate_if_due(batch)
         return losses
-
-    @torch.no_grad()
-    def _calibrate(self, batch: Batch) -> None:
-        """Takes new references from this batch, and then sets the alarm's scale."""
-        policy, random = self._average, np.random.default_rng([self._seed, self.position.updates])
-        assert policy.scorer
-        if len(good := _good_rows(batch)):
-            windows = batch.windows[random.choice(good, len(policy.scorer.examples))]
-            examples = policy.relative(
-                policy.tensor(windows["centre"]), policy.condition(windows["observation"])
-            )
-            policy.scorer.examples.copy_(examples)
-        policy.scorer.embed_examples()
-        if sum(episode.success for episode in batch.ended) >= calibrating.FEWEST_EPISODES:
-            drifts = bool(policy.spec.images) and not self._settings.freeze_encoder
-            traces = scoring.replan(policy, batch.ended, random)
-            self._calibration = calibrating.calibrate(
-                traces, self._helping.false_alarms, "log", self.position.updates, drifts
-            )
 
     def _upload(self, batch: Batch) -> _Uploaded:
         policy, windows, copies = self._live, batch.windows, self._settings.targets_per_window
@@ -239,18 +215,8 @@ class Learner:
         observed, play = policy.upload(windows["observation"], crops), None
         if batch.play is not None and self._decoders.each:
             play = policy.upload(batch.play[:, None].repeat(policy.settings.history, axis=1), crops)
-        scored = None
-        if (
-            policy.scorer
-            and batch.after.updates % self._helping.train_every == 0
-            and len(good := _good_rows(batch))
-        ):
-            scored = self.hardware.upload(
-                copies * np.random.default_rng(seed).permutation(good)[: scoring.ROWS]
-            )
-        return _Uploaded(
-            observed, DesiredSets(centre, radius[..., None], rejected, times), seed, play, scored
-        )
+        sets = DesiredSets(centre, radius[..., None], rejected, times)
+        return _Uploaded(observed, sets, seed, play, self._scoring.rows_of(batch, copies, seed))
 
     def _differentiate(self, batch: _Uploaded) -> Loss:
         for parameter in self._trained.values():
@@ -265,22 +231,13 @@ class Learner:
             raise RunError("the loss must be a scalar tensor that depends on the policy's weights")
         total = loss.value
         if batch.play:
-            for features, observed in (
-                (encoded.features, batch.observed),
-                (self._live.encode(*batch.play).features, batch.play),
-            ):
-                total = total + self._settings.autoencoder * self._decoders(
-                    features, observed[-len(self._decoders.each) :]
-                )
-        if (rows := batch.scored) is not None:
-            seen = Condition(
-                *(part.detach() for part in condition.rows(rows))
-            )  # so the policy is as without a scorer
-            proposes = self._helping.proposals or self._live.settings.candidates > 1
-            proposer = self._average if proposes else None
-            total = total + scoring.contrastive_loss(
-                self._live, seen, batch.sets.rows(rows), self._generator, proposer
+            played = self._live.encode(*batch.play)
+            errors = self._decoders(encoded.features, batch.observed) + self._decoders(
+                played.features, batch.play
             )
+            total = total + self._settings.autoencoder * errors
+        if (rows := batch.scored) is not None:
+            total = total + self._scoring.loss(condition.rows(rows), batch.sets.rows(rows), self._generator)
         total.backward()
         return loss
 

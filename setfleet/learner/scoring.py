@@ -4,22 +4,72 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from setfleet.core import calibrating
 from setfleet.core.arrays import Array
-from setfleet.core.batches import EndedEpisode
+from setfleet.core.batches import Batch, EndedEpisode
 from setfleet.core.calibrating import Trace
-from setfleet.core.risk import Assessment
+from setfleet.core.risk import Assessment, Calibration
 from setfleet.learner.targets import DesiredSets, gaussian_like
 from setfleet.policy.diffusion import Condition, DiffusionPolicy
 from setfleet.policy.scorer import NEGATIVES
+from setfleet.settings import HelpSettings
 
-ROWS = 32  # of a batch
+_ROWS = 32  # of a batch
 _ROWS_AT_ONCE = 256
 _NOISE = (0.03, 0.1, 0.3)  # in units of a typical offset
 _FAR = 0.1  # the same units: a chunk nearer than this to a+ is no negative
 _PROPOSALS = 4  # the nearer half of twice as many
 
 
-def contrastive_loss(
+class Scoring:
+    """Does nothing for a policy without a scorer."""
+
+    def __init__(
+        self,
+        live: DiffusionPolicy,
+        average: DiffusionPolicy,
+        settings: HelpSettings,
+        seed: int,
+        frozen_encoders: bool,
+    ) -> None:
+        self.calibration: Calibration | None = None
+        self._live, self._average, self._settings, self._seed = live, average, settings, seed
+        self._features_drift = bool(live.spec.images) and not frozen_encoders
+
+    def rows_of(self, batch: Batch, copies: int, seed: int) -> Tensor | None:
+        """Those that the scorer learns from, if it does this time. Each window has so many `copies`."""
+        is_due = self._live.scorer and batch.after.updates % self._settings.train_every == 0
+        if not (is_due and len(good := _good_rows(batch))):
+            return None
+        return self._live.hardware.upload(copies * np.random.default_rng(seed).permutation(good)[:_ROWS])
+
+    def loss(self, condition: Condition, sets: DesiredSets, generator: torch.Generator) -> Tensor:
+        detached = Condition(*(part.detach() for part in condition))  # so the policy is as without a scorer
+        proposes = self._settings.proposals or self._live.settings.candidates > 1
+        return _contrastive_loss(self._live, detached, sets, generator, self._average if proposes else None)
+
+    @torch.no_grad()
+    def calibrate_if_due(self, batch: Batch) -> None:
+        """After training on `batch`. Takes new references from it, and then sets the alarm's scale."""
+        policy, updates = self._average, batch.after.updates
+        if not (policy.scorer and calibrating.is_due(updates)):
+            return
+        random = np.random.default_rng([self._seed, updates])
+        if len(good := _good_rows(batch)):
+            windows = batch.windows[random.choice(good, len(policy.scorer.examples))]
+            chunks, condition = policy.tensor(windows["centre"]), policy.condition(windows["observation"])
+            policy.scorer.examples.copy_(policy.relative(chunks, condition))
+        policy.scorer.embed_examples()
+        if sum(episode.success for episode in batch.ended) >= calibrating.FEWEST_EPISODES:
+            traces, rate = _replan(policy, batch.ended, random), self._settings.false_alarms
+            self.calibration = calibrating.calibrate(traces, rate, "log", updates, self._features_drift)
+
+
+def _good_rows(batch: Batch) -> Array:
+    return np.arange(len(batch.windows)) if batch.poor is None else np.flatnonzero(~batch.poor)
+
+
+def _contrastive_loss(
     policy: DiffusionPolicy,
     condition: Condition,
     sets: DesiredSets,
@@ -69,7 +119,9 @@ def _near_proposals(
 
 
 @torch.inference_mode()
-def replan(policy: DiffusionPolicy, episodes: list[EndedEpisode], random: np.random.Generator) -> list[Trace]:
+def _replan(
+    policy: DiffusionPolicy, episodes: list[EndedEpisode], random: np.random.Generator
+) -> list[Trace]:
     """What these weights would have planned along recorded episodes."""
     encoded = [policy.condition(episode.observations) for episode in episodes]
     condition = Condition(*map(torch.cat, zip(*encoded, strict=True)))

@@ -52,16 +52,12 @@ class _Sampler(nn.Module):
 
 
 def _assessments(
-    output: Array, shape: tuple[int, int], steps: Sequence[int], calibration: Calibration | None
+    output: Array, chunks: Array, steps: Sequence[int], calibration: Calibration | None
 ) -> list[Assessment]:
-    size = math.prod(shape)
-    chunks, margins, features = output[:, :size].reshape(-1, *shape), output[:, size], output[:, size + 1 :]
+    margins, features = output[:, chunks[0].size], output[:, chunks[0].size + 1 :]
     columns: list[Iterable[Any]] = [steps, chunks, features, margins.tolist()]
     if calibration:
-        columns += [
-            *calibration.memory.recall(features),
-            repeat(calibration.scale),
-        ]
+        columns += [*calibration.memory.recall(features), repeat(calibration.scale)]
     return list(map(Assessment, *columns))
 
 
@@ -110,13 +106,11 @@ class Planner:
         """One plan for each robot, from its history, its episode's seed and its present step."""
         packed = b"".join(history.rows.tobytes() for history in histories)  # far faster than joining records
         observations = np.frombuffer(packed, self.spec.observation_dtype).reshape(len(histories), -1)
-        output, shape = (
-            self._sample(observations, zip(seeds, steps, strict=True), joins),
-            self._policy.chunk_shape,
-        )
-        actions = self.spec.action.denormalise(self._chunks_of(output)[:, self.settings.past_actions :])
+        output = self._sample(observations, zip(seeds, steps, strict=True), joins)
+        chunks = self._chunks_of(output)
+        actions = self.spec.action.denormalise(chunks[:, self.settings.past_actions :])
         assessed = (
-            _assessments(output, shape, steps, self.calibration) if self.settings.scorer else repeat(None)
+            _assessments(output, chunks, steps, self.calibration) if self.settings.scorer else repeat(None)
         )
         return list(map(Plan, steps, actions, repeat(self.weight_version), assessed))
 
@@ -147,23 +141,16 @@ class Planner:
     def other_signals(self, observations: Rows, chunks: Array) -> dict[str, Array]:
         """What else might tell of trouble: a chunk's size, and the policy's training loss on it."""
         policy, generator = self._policy, torch.Generator().manual_seed(0)
-        condition, clean, errors = policy.condition(observations), policy.tensor(chunks), []
+        condition, clean = policy.condition(observations), policy.tensor(chunks)
+        loss = torch.zeros_like(clean[:, 0, 0])
         for time in torch.linspace(0, len(policy.alpha) - 1, _LOSS_TIMES).long():
-            noise, times = (
-                torch.randn(clean.shape, generator=generator).to(clean),
-                time.repeat(len(clean)).to(clean.device),
-            )
+            noise = torch.randn(clean.shape, generator=generator).to(clean)
+            times = time.repeat(len(clean)).to(clean.device)
+            prediction = policy(policy.add_noise(clean, noise, times), times, condition)
             wanted = clean if self.settings.prediction == "sample" else noise
-            errors.append(
-                (policy(policy.add_noise(clean, noise, times), times, condition) - wanted)
-                .square()
-                .mean((1, 2))
-            )
-        signals = policy.relative(clean, condition).norm(dim=2).mean(dim=1), torch.stack(errors).mean(dim=0)
-        return {
-            name: values.cpu().numpy()
-            for name, values in zip(("magnitude", "denoising_loss"), signals, strict=True)
-        }
+            loss += (prediction - wanted).square().mean(dim=(1, 2)) / _LOSS_TIMES
+        magnitude = policy.relative(clean, condition).norm(dim=2).mean(dim=1)
+        return {"magnitude": magnitude.cpu().numpy(), "denoising_loss": loss.cpu().numpy()}
 
     def _history_of(self, observations: Sequence[Mapping[str, ArrayLike]]) -> History:
         if isinstance(observations, Mapping) or not observations:

@@ -60,8 +60,9 @@ def peek(path: Path) -> dict[str, Any]:
     return description
 
 
-def is_ours(path: Path) -> bool:
+def kind_of(path: Path) -> str | None:
+    """None unless setfleet wrote it."""
     try:
-        return bool(peek(path))
+        return str(peek(path)["kind"])
     except FormatError:
-        return False
+        return None

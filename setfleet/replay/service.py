@@ -95,10 +95,13 @@ class Replay:
         for number, payload in enumerate(payloads):
             segment = decode_segment(payload, self._step_dtype)
             if self._ledger.admit(segment):
-                whole, segment = segment, self._without_retracted(segment)
-                self._ended.add(segment) if segment is whole else self._ended.forget(segment.robot)
-                by_robot[segment.robot].append((number, segment))
-                self._sources.keep_play(segment)
+                shown = self._without_retracted(segment)
+                if shown is not segment:
+                    self._ended.forget(segment.robot)
+                else:
+                    self._ended.add(segment)
+                by_robot[segment.robot].append((number, shown))
+                self._sources.keep_play(shown)
         built = [(r, w) for r, segments in by_robot.items() for w in self._builders[r].add(segments)]
         self._windows += sum(len(windows.rows) for _, windows in built)
         built = [(robot, self._sources.divert(windows)) for robot, windows in built]

@@ -8,6 +8,7 @@ import numpy as np
 
 from setfleet.core.errors import InputError
 from setfleet.core.files import PathLike, read_toml, write_atomically
+from setfleet.policy import tensor_file
 from setfleet.replay.log import LogReader
 from setfleet.replay.mixture import NoiseWindows
 from setfleet.replay.stored import StoredWindows
@@ -41,6 +42,8 @@ def annotate(
     sources = [{"path": one, **described.get(Path(one).resolve(), {})} for one in (good, path)]
     if out and not (out := Path(out).expanduser()).parent.is_dir():
         raise InputError(f"cannot write {out}: its folder does not exist")
+    if out and Path(out).exists() and tensor_file.kind_of(Path(out)) != "annotation":
+        raise InputError(f"{out} exists and is no annotation; choose another --out")
     plan = plan_new_run({**given, "data": sources})
     policy = plan.config.policy
     with tempfile.TemporaryDirectory() as scratch:
@@ -60,9 +63,7 @@ def annotate(
             chunks.append(Chunks(store.rows["centre"][picked], store.episodes[picked]))
         found = find_windows(chunks[0], chunks[1], policy, plan.config.seed)
         if out:
-            nearest = (np.searchsorted(store.steps[picked], np.arange(store.total_steps), "right") - 1).clip(
-                0
-            )
+            nearest = np.searchsorted(store.steps[picked][1:], np.arange(store.total_steps), "right")
             windows = NoiseWindows(*(edge[nearest].astype(np.int16) for edge in (found.t_min, found.t_max)))
             try:
                 write_atomically(Path(out), Annotation.of(windows, policy, folder.source_log(1)).encode())

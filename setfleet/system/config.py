@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterator, Mapping
-from typing import Annotated, Any, Literal, Self, get_args
+from typing import Annotated, Any, Literal, Self
 
 import tomli_w
 from pydantic import BaseModel, Field, ValidationError, field_validator, model_validator
@@ -29,6 +29,7 @@ from setfleet.settings import (
     SetSettings,
     TeacherSettings,
 )
+from setfleet.system.config_errors import explain
 from setfleet.system.presets import (
     HUMAN,
     asks_for_offline,
@@ -113,14 +114,8 @@ class RunConfig(Section):
     @classmethod
     def _a_path_is_a_source(cls, value: object) -> object:
         sources = value if isinstance(value, list | tuple) else [value]
-        return [
-            merged({"path": one})
-            if isinstance(one, str | os.PathLike)
-            else merged(one)
-            if isinstance(one, Mapping)
-            else one
-            for one in sources
-        ]
+        tables = [{"path": one} if isinstance(one, str | os.PathLike) else one for one in sources]
+        return [merged(table) if isinstance(table, Mapping) else table for table in tables]
 
     @model_validator(mode="after")
     def _data_fits(self) -> Self:
@@ -282,39 +277,4 @@ def _validated(values: Layer) -> RunConfig:
     except ValidationError as error:
         # A misspelt key often causes the other errors, so it comes first.
         first = min(error.errors(), key=lambda problem: problem["type"] != "extra_forbidden")
-        raise InputError(_explain(first)) from None
-
-
-def _all_fields(model: type[BaseModel], prefix: str = "") -> Iterator[tuple[str, Any]]:
-    for name, field in model.model_fields.items():
-        yield prefix + name, field.annotation
-        if isinstance(field.default, BaseModel):
-            yield from _all_fields(type(field.default), f"{name}.")
-
-
-def _explain(problem: Mapping[str, Any]) -> str:
-    key, fields = ".".join(map(str, problem["loc"])), dict(_all_fields(RunConfig))
-    match problem["type"]:
-        case "extra_forbidden" if problem["loc"][0] == "data":
-            return unknown_name("key in [[data]]", problem["loc"][-1], DataSource.model_fields)
-        case "literal_error" if key not in fields:
-            return f"{key} must be {problem['ctx']['expected']}, not {problem['input']!r}"
-        case "model_type" if key not in fields:
-            return f"a source of data is a path or a table, not {problem['input']!r}"
-        case "extra_forbidden":
-            misplaced = [name for name in fields if name.split(".")[-1] == problem["loc"][-1]]
-            if misplaced:
-                return f"unknown setting {key!r}; did you mean {misplaced[0]!r}?"
-            section = key.rpartition(".")[0]
-            return unknown_name("setting", key, (name for name in fields if name.startswith(section)))
-        case "literal_error":
-            choices = [c for option in get_args(fields[key]) for c in get_args(option) or [option]]
-            return unknown_name(key, str(problem["input"]), (c for c in choices if isinstance(c, str)))
-        case "missing" if key == "task":
-            return "no task given; try: setfleet train can"
-        case "value_error":
-            return f"{key}: {problem['ctx']['error']}" if key else str(problem["ctx"]["error"])
-        case "model_type":
-            example = next(name for name in fields if name.startswith(f"{key}."))
-            return f"{key} is a section; set its keys, such as {example}"
-    return f"{key} cannot be {problem['input']!r}: {problem['msg'][0].lower()}{problem['msg'][1:]}"
+        raise InputError(explain(first, RunConfig)) from None

@@ -11,7 +11,7 @@ import numpy as np
 
 from setfleet.core import calibrating
 from setfleet.core.arrays import Array, Rows
-from setfleet.core.calibrating import Trace, conformal_threshold, fit_scale, levels, signals_of
+from setfleet.core.calibrating import Trace, conformal_threshold, fit_scale, levels, rank_from_top, signals_of
 from setfleet.core.detection import auroc, roc
 from setfleet.core.errors import InputError
 from setfleet.core.files import PathLike, write_atomically
@@ -56,9 +56,7 @@ def calibrate(
         traces = _enough([result.trace for result in results if result.trace], episodes)
         found = calibrating.calibrate(traces, config.help.false_alarms, "rollouts", bundle.updates)
         write_atomically(folder.policy, replace(bundle, calibration=found).encode())
-    above = max(
-        1, int((found.episodes + 1) * config.help.false_alarms + 1e-9)
-    )  # the threshold's rank from the top
+    above = rank_from_top(found.episodes, config.help.false_alarms)
     return {
         "false_alarms": found.false_alarms,
         "false_alarms_at_most": round(float(beta.ppf(0.95, above, found.episodes + 1 - above)), 4),

@@ -4,18 +4,14 @@ from dataclasses import dataclass, replace
 from importlib.util import find_spec
 from typing import Any
 
-import numpy as np
-
 from setfleet.core import plugins
 from setfleet.core.errors import InputError, unknown_name
 from setfleet.core.files import read_toml
 from setfleet.core.spec import RECORDED, TaskSpec
-from setfleet.datasets.bounds import narrowed
 from setfleet.deploy.gateway.access import listen
 from setfleet.deploy.robot.spec_file import read_spec
 from setfleet.policy.bundle import Bundle
 from setfleet.replay.log import LogReader
-from setfleet.replay.mixture import NoiseWindows
 from setfleet.settings import CameraSettings
 from setfleet.system import config as configs
 from setfleet.system.cluster import require_reachable
@@ -25,7 +21,8 @@ from setfleet.system.presets import HUMAN
 from setfleet.system.pretrained import encoder_weights
 from setfleet.system.run_folder import RunFolder
 from setfleet.system.runs import read_bundle, read_mentor
-from setfleet.system.sources import open_source, spec_of_data
+from setfleet.system.source_checks import check_sources, recorded_spec, with_task_of_data
+from setfleet.system.sources import open_source
 from setfleet.tasks.catalogue import BUILT_IN, task_spec
 from setfleet.tasks.opengl import choose_backend
 from setfleet.tasks.pusht.task import PUSHT
@@ -49,18 +46,17 @@ def plan_new_run(given: configs.Layer) -> RunPlan:
             raise InputError("give either a TASK or --spec, not both")
         given = configs.merged(given, {"task": described.name})
     if given.get("data") and "task" not in given:
-        found = _task_of_data(given)
-        given = configs.merged(found, given, {"data": found.get("data")})
+        given = with_task_of_data(given)
     config = configs.resolve(given)
     for file in (source for source in config.data if source.path):
-        open_source(file)
+        open_source(file)  # to refuse it now, if it cannot be read
     source = read_bundle(config.init) if config.init else None
     inherited: dict[str, Any] = {"policy": source.settings.model_dump(exclude={"scorer"})} if source else {}
     origin = config.init or (config.data[0].path if config.is_offline else None)
     if origin and config.task == PUSHT.name and (earlier := RunFolder(origin).config).exists():
         inherited["step_limit"] = read_toml(earlier).get("step_limit", True)
     if config.task == RECORDED:
-        described = source.spec if source else _recorded_spec(config)
+        described = source.spec if source else recorded_spec(config)
     if source and source.spec.name == config.task and not described:
         control = source.spec.control if config.task in BUILT_IN else None
         given = configs.merged({"control": control, "obs": "image" if source.spec.images else "state"}, given)
@@ -84,57 +80,13 @@ def plan_new_run(given: configs.Layer) -> RunPlan:
     return RunPlan(config, spec, _find_mentor(config, spec))
 
 
-def _task_of_data(given: configs.Layer) -> configs.Layer:
-    """Data that was recorded in a built-in task says so. Any other is learned from without a simulator."""
-    config = configs.resolve({"task": PUSHT.name, **given})
-    spec = next((open_source(source).spec for source in config.data if source.path), None)
-    if spec and spec.name in BUILT_IN:
-        return {"task": spec.name, "control": spec.control, "obs": "image" if spec.images else None}
-    stated = (source.model_dump(exclude_unset=True) for source in config.data)
-    return {
-        "task": RECORDED,
-        "data": [configs.merged({"control": config.control} if "path" in one else {}, one) for one in stated],
-    }
-
-
-def _recorded_spec(config: RunConfig) -> TaskSpec:
-    spec = spec_of_data(config.data)
-    if config.obs and not (spec.images if config.obs == "image" else spec.observations):
-        raise InputError(f"--obs is {config.obs}, but the data has no such observation")
-    return narrowed(spec, list(spec.observations)) if config.obs == "state" else spec
-
-
-def _check_sources(config: RunConfig, spec: TaskSpec) -> None:
-    named, own = {source.teacher for source in config.data} - {None}, _name_in_log(config)
-    if config.port is None and (unknown := named - {own}):  # operators may have any name
-        raise InputError(unknown_name("teacher in [[data]]", str(unknown.pop()), [own]))
-    if not spec.images and any(source.play for source in config.data):
-        raise InputError("free play trains only encoders, so it needs a task with images")
-    has_trusted_teacher = config.port is not None or (config.robots and not named)
-    used = [
-        source
-        for source in config.data
-        if source.weight and not source.play and (source.path or config.robots)
-    ]
-    if not has_trusted_teacher and not any(source.annotation for source in used):
-        steps = config.policy.diffusion_steps
-        admitted = sum(
-            (np.add(*NoiseWindows.of(source, steps).counts(steps)) for source in used), np.zeros(steps)
-        )
-        if len(gap := np.flatnonzero(admitted == 0)):
-            raise InputError(
-                f"no source is admissible at diffusion times {gap[0]} to {gap[-1]}; "
-                "add one with a weight and no noise windows"
-            )
-
-
 def plan_resumed_run(folder: RunFolder, given: configs.Layer) -> RunPlan:
     config = configs.resolve_resumed(read_toml(folder.config), given)
     logged = LogReader(folder.log).spec if folder.log.exists() else None
     if config.has_simulator:
         spec = task_spec(config.task, config.task_options, logged)
     else:
-        spec = logged or (read_spec(config.spec) if config.spec else _recorded_spec(config))
+        spec = logged or (read_spec(config.spec) if config.spec else recorded_spec(config))
     _check(config, spec)
     return RunPlan(config, spec, read_mentor(folder) or _find_mentor(config, spec))
 
@@ -151,7 +103,7 @@ def _check(config: RunConfig, spec: TaskSpec) -> None:
                 raise InputError(
                     f"teacher.{key} would have no effect on your own teacher, {config.teacher.name}"
                 )
-    _check_sources(config, spec)
+    check_sources(config, spec)
     if config.realtime and not spec.rate_hz:
         raise InputError("realtime needs the task's rate; give its Task a rate_hz")
     if config.camera != CameraSettings() and not spec.images:
@@ -175,11 +127,6 @@ def _check(config: RunConfig, spec: TaskSpec) -> None:
         require_reachable(config.address)
     elif spec.images and config.has_simulator and config.task in BUILT_IN.keys() - {PUSHT.name}:
         choose_backend()
-
-
-def _name_in_log(config: RunConfig) -> str:
-    name = config.teacher.name
-    return name if name == "scripted" or plugins.is_reference(name) else "policy"
 
 
 def _find_mentor(config: RunConfig, spec: TaskSpec) -> Bundle | None:

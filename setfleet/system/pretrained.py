@@ -6,7 +6,7 @@ from setfleet.core.arrays import Array
 from setfleet.core.errors import InputError
 from setfleet.core.spec import TaskSpec
 from setfleet.policy.imagenet import read_resnet18
-from setfleet.policy.tensor_file import is_ours
+from setfleet.policy.tensor_file import kind_of
 from setfleet.system.config import RunConfig
 from setfleet.system.runs import read_bundle
 
@@ -27,7 +27,7 @@ def encoder_weights(config: RunConfig, spec: TaskSpec) -> dict[str, Array]:
             )
         return {}
     path = Path(name).expanduser()
-    if path.is_file() and not is_ours(path):
+    if path.is_file() and not kind_of(path):
         weights = read_resnet18(path)
         if kind != "resnet18-imagenet":
             raise InputError(f'the weights in {name} need policy.encoder = "resnet18-imagenet"')

@@ -13,8 +13,7 @@ from setfleet.core import plugins
 from setfleet.core.errors import InputError
 from setfleet.core.files import write_atomically
 from setfleet.core.records import Mode
-from setfleet.core.spec import Box, TaskSpec
-from setfleet.datasets.bounds import fitted_spec
+from setfleet.core.spec import TaskSpec
 from setfleet.datasets.fitting import fitted, mapped
 from setfleet.datasets.recording import RecordedEpisode, Recording
 from setfleet.datasets.restaging import restaged
@@ -71,23 +70,6 @@ def fit_to_task(
     except InputError as error:
         raise named(error) from error
     return replace(result, read=read)
-
-
-def spec_of_data(data: tuple[DataSource, ...]) -> TaskSpec:
-    """The first source's, with action bounds up to three times as wide, if the others need that."""
-    files = [source for source in data if source.path and not source.mapping and not source.play]
-    if not files:
-        raise InputError(
-            "without a TASK or --spec, one source must need no mapping, and so say what the task is"
-        )
-    first, *others = (recording.spec or fitted_spec(recording) for recording in map(open_source, files))
-    boxes = [spec.action for spec in (first, *others) if spec.action.size == first.action.size]
-    low, high = np.min([box.low for box in boxes], axis=0), np.max([box.high for box in boxes], axis=0)
-    if not (first.observations or first.images):
-        raise InputError(f"{files[0].path} has no observations to learn from")
-    furthest = (first.action.denormalise(np.array(side)) for side in (-3, 3))
-    low, high = np.clip([low, high], *furthest)
-    return replace(first, action=Box.of(low, high, first.action.units))
 
 
 @dataclass(frozen=True)

@@ -71,7 +71,7 @@ def train(
         try:
             return run_in_folder(plan, folder, started, on_progress)
         except InputError:
-            if not _has_steps(folder):  # it never began, so leave the name free
+            if not _has_begun(folder):  # it never began, so leave the name free
                 for entry in folder.path.iterdir():
                     shutil.rmtree(entry) if entry.is_dir() else entry.unlink()
             raise
@@ -156,7 +156,11 @@ def _write_report(run: RunContext, summary: Summary) -> None:
         run.journal.warn(f"no report was written: {describe(error)}", traceback.format_exc())
 
 
-def _has_steps(folder: RunFolder) -> bool:
+def _has_begun(folder: RunFolder) -> bool:
+    """A run without robots has updates and no steps."""
+    with suppress(FormatError):
+        if read_json(folder.summary, default={}).get("checkpoint_updates"):
+            return True
     return folder.log.exists() and any(LogReader(folder.log))
 
 
@@ -204,7 +208,7 @@ def _starting_point(
                 journal.warn(f"the checkpoint of update {saved} is missing or damaged; using an earlier one")
         journal.note(f"resuming from update {updates}, with {log.ledger.totals.steps} steps in the log")
         return checkpoint
-    if log.ledger.totals.steps:
+    if _has_begun(folder):
         raise FormatError(f"{folder.checkpoints} holds no checkpoint to resume from")
     if config.init:
         source = read_bundle(config.init)

@@ -154,3 +154,13 @@ def test_lerobot_needs_a_rate(tmp_path):
     with pytest.raises(setfleet.InputError, match="--rate"):
         exported(random_recording(rate_hz=None), tmp_path, "lerobot")
     assert [path.name for path in tmp_path.iterdir()] == ["source.log"]
+
+
+def test_pairs_that_a_script_adds_to_an_sdp_export_are_read(tmp_path):
+    setfleet.export_data("tests/formats/v1", path := tmp_path / "pairs.hdf5", format="sdp")
+    with h5py.File(path, "r+") as file:
+        for episode in file.values():
+            episode["no_teacher_actions"][:2] = True
+            episode["modes"][2:4] = 1
+    figures = setfleet.data_info(path)
+    assert figures["corrected_steps"] == figures["steps"] - 2 * figures["episodes"]

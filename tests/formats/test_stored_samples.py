@@ -38,3 +38,13 @@ def test_the_checkpoint_opens_and_the_run_goes_on(sample, tmp_path):
     run = shutil.copytree(sample, tmp_path / "run")
     summary = setfleet.train(out=run, resume=True, max_updates=expected(sample)["updates"] + 20)
     assert summary["env_steps"] > expected(sample)["steps"]
+
+
+def test_any_scorer_and_calibration_are_as_they_were(sample):
+    policy, stored = setfleet.load_policy(sample), expected(sample)
+    assert (policy.calibration and policy.calibration.scale.threshold) == stored.get("threshold")
+    assert policy.settings.scorer == ("margin" in stored)
+    if policy.settings.scorer:
+        assert policy.score([stored["observation"]], stored["plan"]) == pytest.approx(
+            stored["margin"], abs=1e-3
+        )

@@ -30,7 +30,7 @@ def batches(first, last, played=True):
 def test_free_play_trains_the_encoder_to_keep_what_it_sees_and_resumes_exactly():
     def error(learner):
         observed = learner._upload(batches(1, 1)[0]).play
-        return learner._decoders(learner._live.encode(*observed).features, observed[-1:]).item()
+        return learner._decoders(learner._live.encode(*observed).features, observed).item()
 
     whole, first, second = (make_learner(spec=SEEING, autoencoder=1.0) for _ in range(3))
     before = error(whole)

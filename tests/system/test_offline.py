@@ -57,6 +57,9 @@ def test_without_a_simulator_a_resumed_run_equals_an_unbroken_one_though_its_dat
     shutil.rmtree(data)
     setfleet.train(out=tmp_path / "halves", resume=True, max_updates=60)
     assert same_weights(read_bundle(tmp_path / "whole").weights, read_bundle(tmp_path / "halves").weights)
+    shutil.rmtree(tmp_path / "halves/checkpoints")
+    with pytest.raises(setfleet.InputError, match="no checkpoint to resume from"):
+        setfleet.train(out=tmp_path / "halves", resume=True, max_updates=70)
     with pytest.raises(setfleet.InputError, match="no simulator"):
         setfleet.evaluate(tmp_path / "whole")
 
@@ -117,6 +120,9 @@ def test_annotation_keeps_jitter_from_low_noise_and_admits_good_data_everywhere(
     assert poor["accuracy"] > 0.7 > 0.6 > same["accuracy"]
     assert poor["t_min"] > same["t_min"] == 0
     assert len(np.unique(Annotation.read(notes).windows.t_min)) > 1
+
+    with pytest.raises(setfleet.InputError, match="is no annotation"):
+        setfleet.annotate(mazes / "jittery", mazes / "smooth", out=mazes / "smooth/episodes.log")
 
     def train(name, **policy):
         data = [mazes / "smooth", {"path": mazes / name, "annotation": notes, "episodes": 20}]
