@@ -1,6 +1,6 @@
 """Sixteen robots and two simulated operators, under each rule of allocation.
 
-python -m benchmarks.operators [--task can] [--seeds 0,1,2] [--rules risk,random,round-robin] [--steps 3000]
+python -m benchmarks.operators [--task can] [--seeds 0,1,2] [--rules risk,random,round-robin] [--steps 1500]
 
 Each run goes on until its policy reaches 0.90 unassisted, and then until its operators have spent `steps`.
 """
@@ -37,7 +37,7 @@ def shift(task: str, rule: str, seed: int, steps: int) -> dict[str, Any]:
 @click.option("--task", default="can")
 @click.option("--seeds", default="0,1,2")
 @click.option("--rules", default="risk,random,round-robin")
-@click.option("--steps", default=3000)
+@click.option("--steps", default=1500)
 def main(task: str, seeds: str, rules: str, steps: int) -> None:
     for seed, rule in product(seeds.split(","), rules.split(",")):
         click.echo(json.dumps(shift(task, rule, int(seed), steps)))

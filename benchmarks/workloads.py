@@ -14,7 +14,8 @@ from setfleet.core.spec import TaskSpec
 from setfleet.learner.learner import Learner
 from setfleet.learner.losses import sdp_loss
 from setfleet.policy.planner import Planner
-from setfleet.replay.windows import WindowBuilder
+from setfleet.replay.radii import RadiusRules
+from setfleet.replay.windows import Arrival, WindowBuilder
 from setfleet.settings import Compute
 from setfleet.system.config import RunConfig, resolve
 from setfleet.tasks.catalogue import task_spec
@@ -47,9 +48,10 @@ def recorded_windows(steps: int) -> Rows:
             teacher=teacher,
             evaluation=quiet,
         )
-        segments = list(enumerate(setfleet.read_log(run)))
+        rules = RadiusRules(spec.action, config.sets)
+        arrivals = [Arrival(n, one, rules.follow(one)) for n, one in enumerate(setfleet.read_log(run))]
     return np.concatenate(
-        [windows.rows for windows in WindowBuilder(spec, config.policy, config.sets).add(segments)]
+        [windows.rows for windows in WindowBuilder(spec, config.policy, config.sets).add(arrivals)]
     )
 
 
@@ -63,7 +65,7 @@ def random_windows(config: RunConfig, spec: TaskSpec, count: int) -> Rows:
     for key in spec.images:
         seen[key] = random.integers(256, size=seen[key].shape, dtype=np.uint8)
     windows["centre"] = random.uniform(-1, 1, windows["centre"].shape)
-    windows["radius"] = config.sets.radius_ratio * random.random(windows["radius"].shape)
+    windows["radius"] = 0.1 * random.random(windows["radius"].shape)
     return windows
 
 

@@ -5,7 +5,17 @@ The defaults are nearly the `fast` preset; `docs/configuration.md` describes eve
 
 from typing import Annotated, Literal, NamedTuple, Self
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationInfo, field_validator, model_validator
+from pydantic import (
+    BaseModel,
+    ConfigDict,
+    Field,
+    ValidationError,
+    ValidationInfo,
+    ValidatorFunctionWrapHandler,
+    WrapValidator,
+    field_validator,
+    model_validator,
+)
 from pydantic_core import PydanticCustomError
 
 Count = Annotated[int, Field(ge=1, le=10**9)]
@@ -18,6 +28,16 @@ Positive = Annotated[float, Field(gt=0)]
 Share = Annotated[float, Field(ge=0, le=1)]
 Precision = Literal["auto", "fp32", "bf16"]
 Decay = Annotated[float, Field(ge=0, lt=1)]
+
+
+def _one_complaint(value: object, check: ValidatorFunctionWrapHandler) -> object:
+    try:
+        return check(value)
+    except ValidationError:
+        raise PydanticCustomError("share", 'It must be a number from 0 to 1, or "auto"') from None
+
+
+ShareOrAuto = Annotated[Share | Literal["auto"], WrapValidator(_one_complaint)]
 
 
 class Compute(NamedTuple):
@@ -115,7 +135,7 @@ class TeacherSettings(Section):
 
 
 class SetSettings(Section):
-    radius_ratio: Share = 0.1
+    radius_ratio: ShareOrAuto = 0.1
     demonstration_radius: Share = 0.01
     windows: Literal["every-taught-step", "fully-taught"] = "every-taught-step"
     capacity: Count = 60_000

@@ -60,7 +60,7 @@ class Brancher:
             saved, plans = self.save(), self._plan(range(self._candidates))
             branches = [self._branch(saved, plan, luck) for luck, plan in enumerate(plans)]
             repeats = [self._branch(saved, plans[0], luck) for luck in range(self._candidates)]
-            if repeats[0] != branches[0]:
+            if repeats[0][1] != branches[0][1]:  # not by reward: gym-pusht sums its areas in any order
                 raise RunError(
                     "the simulator does not repeat itself from a seed and actions, so it cannot branch"
                 )

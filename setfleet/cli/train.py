@@ -41,7 +41,7 @@ def _task_and_data(words: tuple[str, ...], data: tuple[str, ...]) -> dict[str, A
 @click.option("--config", metavar="FILE.toml", help="Settings that override the preset.")
 @click.option("--set", "assignments", metavar="KEY=VALUE", multiple=True, help="Any setting; repeatable.")
 @click.option("--preset", metavar="fast|paper", help="The recipe. Default: fast.")
-@click.option("--method", metavar="NAME", help="sdp (the default), dp, or module:attribute.")
+@click.option("--method", metavar="NAME", help="sdp (the default), dp, dpo, or module:attribute.")
 @obs_option
 @control_option
 @click.option("--seed", type=int, help="Default: 0.")

@@ -6,8 +6,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-_WAIT_STEPS = 100  # of waiting weigh as much as a risk of 1
+_WAIT_STEPS = 400  # of waiting weigh as much as a risk of 1
 _HIGHEST_RISK = 3.0  # so that a hopeless robot does not shut the others out
+_LOST_RISK = 1.75  # past this, a rescue is long, and shows the policy states that it should never reach
 
 
 class Need(NamedTuple):
@@ -44,14 +45,21 @@ class Allocator:
 
     An operator needs `switch_steps` to reach a robot, and then stays for at least `min_lease`. By "risk" they
     go only to robots that ask, apart from a share of their time on random `audits`. By "random" and
-    "round-robin" they always go.
+    "round-robin" they always go. With `triage`, a robot that is already lost waits for those that are not.
     """
 
     def __init__(
-        self, operators: int, rule: str, min_lease: int, switch_steps: int, audits: float, seed: int
+        self,
+        operators: int,
+        rule: str,
+        min_lease: int,
+        switch_steps: int,
+        audits: float,
+        seed: int,
+        triage: bool,
     ) -> None:
         self.tally = Tally()
-        self._operators, self._rule, self._audits = operators, rule, audits
+        self._operators, self._rule, self._audits, self._triage = operators, rule, audits, triage
         self._switch_steps, self._shortest = switch_steps, switch_steps + min_lease
         self._random = np.random.default_rng([seed, 3])
         self._robots: dict[int, _Robot] = {}
@@ -124,7 +132,10 @@ class Allocator:
         return self._robots
 
     def _priority(self, number: int) -> float:
-        return priority(self._robots[number].need.risk, self._robots[number].waited)
+        robot = self._robots[number]
+        if self._triage and robot.need.risk > _LOST_RISK:
+            return robot.waited / _WAIT_STEPS
+        return priority(robot.need.risk, robot.waited)
 
     def _waiting(self) -> list[int]:
         """The neediest first."""

@@ -70,6 +70,10 @@ class Segment:
     teacher: str
 
     @property
+    def taught_steps(self) -> int:
+        return int(self.steps["mode"].tobytes().count(Mode.TAKEOVER.value))  # far faster than comparing
+
+    @property
     def start(self) -> Cursor:
         return Cursor(self.episode, self.first_step)
 

@@ -1,12 +1,13 @@
 """Names logged steps that are not to be learned from."""
 
 import math
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from setfleet.core.arrays import Array
-from setfleet.core.records import Segment
+from setfleet.core.records import Mode, Segment
 
 
 @dataclass(frozen=True)
@@ -35,3 +36,12 @@ class Retraction:
             time <= (math.inf if self.until is None else self.until)
         )
         return np.asarray(in_time & (first <= step) & (step < stop))
+
+
+def without_retracted(segment: Segment, retractions: Sequence[Retraction]) -> Segment:
+    """Hidden steps become holds, from which nothing is learned. With none, it is the same segment."""
+    if not retractions or not (hidden := np.any([one.hides(segment) for one in retractions], axis=0)).any():
+        return segment
+    steps = segment.steps.copy()
+    steps["mode"][hidden] = Mode.HOLD
+    return replace(segment, steps=steps)

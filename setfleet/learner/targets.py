@@ -62,9 +62,11 @@ def snap(
     As in the authors' code, the steps are those of the inference grid at or below `time`.
     """
     chunks, inside = sets.centre, torch.zeros_like(sets.radius, dtype=torch.bool)
+    scale = policy.settings.offset_scale
     for step in (step for step in scheduler.timesteps.tolist() if step <= time):
         prediction = _predict_distinct_rows(policy, chunks, step, condition)
-        stepped = scheduler.step(prediction, step, chunks, generator, return_dict=False)[0].clamp(-1, 1)
+        stepped = scheduler.step(prediction / scale, step, chunks / scale, generator, return_dict=False)[0]
+        stepped = (scale * stepped).clamp(-1, 1)
         inside = sets.distance(stepped) <= sets.radius
         chunks = torch.where(inside, stepped, sets.centre)
     return Targets(chunks, inside)

@@ -21,6 +21,9 @@ def scheduler_config(settings: PolicySettings) -> dict[str, Any]:
 
 
 def make_scheduler(settings: PolicySettings) -> DDPMScheduler:
-    scheduler: DDPMScheduler = DDPMScheduler(**scheduler_config(settings), variance_type="fixed_small")
+    """It steps chunks that are divided by `offset_scale`, so that its noise has the policy's size."""
+    scheduler: DDPMScheduler = DDPMScheduler(
+        **scheduler_config(settings), variance_type="fixed_small", clip_sample_range=1 / settings.offset_scale
+    )
     scheduler.set_timesteps(settings.inference_steps)
     return scheduler

@@ -15,16 +15,17 @@ from setfleet.core import calibrating
 from setfleet.core.arrays import Array, Rows
 from setfleet.core.batches import Batch, Position, window_dtype
 from setfleet.core.codec import decode_segment
-from setfleet.core.records import Cursor, Mode, Segment, step_dtype
-from setfleet.core.retraction import Retraction
+from setfleet.core.records import Cursor, step_dtype
+from setfleet.core.retraction import Retraction, without_retracted
 from setfleet.core.seeds import Stream, derive_seed
 from setfleet.core.spec import TaskSpec
 from setfleet.replay.ended import EndedEpisodes
 from setfleet.replay.ledger import Ledger
 from setfleet.replay.mixture import NoiseWindows
+from setfleet.replay.radii import RadiusRules
 from setfleet.replay.sources import Sources
 from setfleet.replay.table import Table, as_bytes, as_records
-from setfleet.replay.windows import WindowBuilder, Windows
+from setfleet.replay.windows import Arrival, WindowBuilder, Windows
 from setfleet.settings import DataSource, HelpSettings, PolicySettings, SetSettings
 
 _RECENT_WINDOWS = 256  # per robot; one that is still unseen after so many more is left to uniform sampling
@@ -78,6 +79,7 @@ class Replay:
         self._step_dtype = step_dtype(spec)
         self._window_dtype = window_dtype(spec, *policy.window_shape)
         self._ledger = Ledger()
+        self._rules = RadiusRules(spec.action, sets)
         self._builders: dict[int, WindowBuilder] = defaultdict(lambda: WindowBuilder(spec, policy, sets))
         self._recent: dict[int, list[_Recent]] = defaultdict(list)
         self._windows = 0
@@ -91,16 +93,17 @@ class Replay:
 
     def add(self, payloads: list[bytes]) -> ReplayStatus:
         """Takes the log's next encoded segments. Repeats are ignored."""
-        by_robot: dict[int, list[tuple[int, Segment]]] = defaultdict(list)
+        by_robot: dict[int, list[Arrival]] = defaultdict(list)
         for number, payload in enumerate(payloads):
             segment = decode_segment(payload, self._step_dtype)
             if self._ledger.admit(segment):
-                shown = self._without_retracted(segment)
+                shown = without_retracted(segment, self._retractions)
                 if shown is not segment:
+                    self._hidden += segment.taught_steps - shown.taught_steps
                     self._ended.forget(segment.robot)
                 else:
                     self._ended.add(segment)
-                by_robot[segment.robot].append((number, shown))
+                by_robot[segment.robot].append(Arrival(number, shown, self._rules.follow(shown)))
                 self._sources.keep_play(shown)
         built = [(r, w) for r, segments in by_robot.items() for w in self._builders[r].add(segments)]
         self._windows += sum(len(windows.rows) for _, windows in built)
@@ -152,15 +155,6 @@ class Replay:
         parts = [*(window.packed[None] for _, window in unseen), *parts]
         packed = np.concatenate(parts) if len(parts) > 1 else parts[0]
         return as_records(packed, self._window_dtype), unseen
-
-    def _without_retracted(self, segment: Segment) -> Segment:
-        """Hidden steps become holds, from which nothing is learned."""
-        if not np.any(hidden := np.any([rule.hides(segment) for rule in self._retractions], axis=0)):
-            return segment
-        steps = segment.steps.copy()
-        self._hidden += int(np.count_nonzero(steps["mode"][hidden] == Mode.TAKEOVER.value))
-        steps["mode"][hidden] = Mode.HOLD
-        return replace(segment, steps=steps)
 
     def _remember(self, robot: int, windows: Windows) -> None:
         recent = self._recent[robot]

@@ -10,8 +10,9 @@ from setfleet.core.batches import window_dtype
 from setfleet.core.records import Segment
 from setfleet.core.spec import TaskSpec
 from setfleet.replay.ledger import Ledger
+from setfleet.replay.radii import RadiusRules
 from setfleet.replay.table import as_bytes, as_records
-from setfleet.replay.windows import WindowBuilder
+from setfleet.replay.windows import Arrival, WindowBuilder
 from setfleet.settings import PolicySettings, SetSettings
 
 
@@ -22,6 +23,7 @@ class StoredWindows:
         self.count = 0
         self._dtype = window_dtype(spec, *policy.window_shape)
         self._ledger = Ledger()
+        self._rules = RadiusRules(spec.action, sets)
         self._builders: dict[int, WindowBuilder] = defaultdict(
             lambda: WindowBuilder(spec, policy, sets, sets.demonstration_radius)
         )
@@ -36,7 +38,7 @@ class StoredWindows:
             return False
         if not segment.first_step:
             self._episode_starts.append(before)
-        for windows in self._builders[segment.robot].add([(0, segment)]):
+        for windows in self._builders[segment.robot].add([Arrival(0, segment, self._rules.follow(segment))]):
             self.count += len(windows.rows)
             self._packed += as_bytes(windows.rows).data
             self._steps.append(

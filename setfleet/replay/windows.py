@@ -18,7 +18,14 @@ from setfleet.core.arrays import Array, Rows
 from setfleet.core.batches import window_dtype
 from setfleet.core.records import Cursor, Mode, Outcome, Segment, step_dtype
 from setfleet.core.spec import TaskSpec
+from setfleet.replay.radii import RadiusRule, radii_of
 from setfleet.settings import PolicySettings, SetSettings
+
+
+class Arrival(NamedTuple):
+    number: int  # among those that were read together
+    segment: Segment
+    rule: RadiusRule
 
 
 class Windows(NamedTuple):
@@ -56,27 +63,29 @@ class WindowBuilder:
         self._pending = b""  # packed steps that unfinished windows need; bytes join faster than records
         self._arrivals: list[int] = []  # the number of each pending step's segment
         self._teachers: list[str] = []  # of each pending step
+        self._rules: list[RadiusRule] = []  # of each pending step
         self._first_step = 0  # of `_pending`
         self._next_step = 0  # the first whose window is not yet decided
 
-    def add(self, segments: list[tuple[int, Segment]]) -> list[Windows]:
-        """Takes numbered, gapless segments in order, and returns the windows that they complete."""
+    def add(self, arrivals: list[Arrival]) -> list[Windows]:
+        """Takes gapless segments in order, and returns the windows that they complete."""
         built = []
-        for number, segment in segments:
+        for number, segment, rule in arrivals:
             if segment.episode != self._episode:
                 built.append(self._build(Outcome.ABORTED, number))
                 self._episode = segment.episode
             self._pending += segment.steps.tobytes()
             self._arrivals += [number] * len(segment.steps)
             self._teachers += [segment.teacher] * len(segment.steps)
+            self._rules += [rule] * len(segment.steps)
             if segment.outcome is not Outcome.RUNNING:
                 built.append(self._build(segment.outcome, number))
-        built.append(self._build(Outcome.RUNNING, segments[-1][0]))
+        built.append(self._build(Outcome.RUNNING, arrivals[-1].number))
         return [windows for windows in built if windows]
 
     def _build(self, outcome: Outcome, number: int) -> Windows | None:
         steps, first = np.frombuffer(self._pending, self._step_dtype), self._first_step
-        arrivals, teachers = [*self._arrivals, number], self._teachers
+        arrivals, teachers, rules = [*self._arrivals, number], self._teachers, self._rules
         begin, stop = self._next_step - first, len(steps)
         if outcome is Outcome.RUNNING:
             stop = max(begin, stop - int(self._chunk_offsets[-1]))
@@ -85,7 +94,7 @@ class WindowBuilder:
         else:
             keep, self._first_step, self._next_step = len(steps), 0, 0
         self._pending = steps[keep:].tobytes()
-        self._arrivals, self._teachers = self._arrivals[keep:], teachers[keep:]
+        self._arrivals, self._teachers, self._rules = self._arrivals[keep:], teachers[keep:], rules[keep:]
 
         taught = steps["mode"] == Mode.TAKEOVER.value
         starts = begin + np.flatnonzero(taught[begin:stop])
@@ -99,7 +108,7 @@ class WindowBuilder:
         if not len(starts):
             return None
 
-        centres, radii, rejected = self._balls(steps, taught)
+        centres, radii, rejected = self._balls(steps, taught, rules)
         rows = np.empty(len(starts), self._dtype)
         seen, past = rows["observation"], (starts[:, None] + self._history_offsets).clip(0)
         for key in seen.dtype.names or ():
@@ -112,13 +121,15 @@ class WindowBuilder:
         completed_at = steps["time"][chunks[:, -1]]
         return Windows(rows, cursors, completed_at, completed_by, [teachers[n] for n in starts.tolist()])
 
-    def _balls(self, steps: Rows, taught: Array) -> tuple[Array, Array, Array]:
+    def _balls(self, steps: Rows, taught: Array, rules: list[RadiusRule]) -> tuple[Array, Array, Array]:
         """Each step's centre (steps, D), radius (steps,) and rejected action (steps, D)."""
         centres = self._box.normalise(np.where(taught[:, None], steps["taught"], steps["sent"])).clip(-1, 1)
         proposed = self._box.normalise(steps["proposed"])
         correction = np.linalg.norm(centres - proposed, axis=1)
         paired = taught & np.isfinite(correction)
-        of_teacher = np.where(paired, self._sets.radius_ratio * correction, self._plain_radius)
+        of_teacher = np.where(
+            paired, radii_of(correction, *np.array(rules, np.float32).T), self._plain_radius
+        )
         let_pass = np.where(steps["mode"] == Mode.AUTONOMOUS.value, steps["tolerance"], np.inf)
         rejected = np.where(paired[:, None], proposed.clip(-1, 1), centres).astype(np.float16)
         return centres, np.where(taught, of_teacher, let_pass), rejected

@@ -40,7 +40,7 @@ from setfleet.system.presets import (
 from setfleet.tasks.options import TaskOptions
 
 Layer = Mapping[str, Any]
-METHODS = ("sdp", "dp")
+METHODS = ("sdp", "dp", "dpo")
 MAX_ROBOTS, _MAX_SOURCES = 4096, 256
 LIMITS = (
     "stop_at_success",

@@ -30,7 +30,9 @@ class Operators:
         self._run, self._allocator, self._successes = run, None, run.log.ledger.totals.successes
         if config.operators and config.simulated_robots:
             rules = helping.allocation, helping.min_lease, helping.switch_steps, helping.audits
-            self._allocator = Allocator(config.operators, *rules, seed=config.seed + run.log.length)
+            self._allocator = Allocator(
+                config.operators, *rules, seed=config.seed + run.log.length, triage=True
+            )
             with suppress(FormatError):
                 earlier = read_json(run.folder.summary, default={}).get("operators") or {}
                 self._allocator.tally = Tally(*(earlier.get(field.name, 0) for field in fields(Tally)))

@@ -12,6 +12,7 @@ import numpy as np
 from setfleet.core.arrays import Array
 from setfleet.deploy.monitoring.charts import Correction, correction_picture, line_chart, tag, timeline
 from setfleet.deploy.monitoring.page import page
+from setfleet.replay.contradictions import Contradictions, TaughtStep
 from setfleet.system.run_folder import Summary
 
 _MOST_ROWS = 200
@@ -24,6 +25,8 @@ class Contents:
     progress: dict[str, Array]
     takeovers: dict[str, Array]  # by robot
     corrections: dict[str, Correction]  # by caption
+    contradictions: Contradictions
+    names: dict[int, str]  # of robots
     decisions: list[dict[str, Any]]
     config: str
     problems: list[str]  # of the log
@@ -169,6 +172,23 @@ def _teaching(contents: Contents) -> list[Element]:
     ]
 
 
+def _contradictions(contents: Contents) -> list[Element]:
+    def named(step: TaughtStep) -> str:
+        return f"{step.teacher} on {contents.names[step.robot]}, episode {step.episode}, step {step.step}"
+
+    compared, found, worst = contents.contradictions
+    if not compared:
+        return []
+    text = (
+        f"{compared:,} recent taught steps have a twin: nearly the same state, in another episode."
+        f" {found:,} of them have a set that misses their twin's."
+        " That is a second way to do the task, or a mistake to retract."
+    )
+    rows = [[named(one), named(other), round(gap, 2)] for one, other, gap in worst]
+    table = _table("The widest gaps, normalised", ["one", "the other", "gap"], rows)
+    return [tag("h2", "Corrections that contradict each other"), tag("p", text), *([table] if rows else [])]
+
+
 def render(contents: Contents) -> bytes:
     summary, film, title = contents.summary, contents.film, f"setfleet: {contents.summary['task']}"
     if isinstance(film, bytes):
@@ -195,6 +215,7 @@ def render(contents: Contents) -> bytes:
         _headlines(summary),
         *_charts(contents),
         *_teaching(contents),
+        *_contradictions(contents),
         tag("h2", "The policy alone"),
         rollout,
         _table("Evaluations, as in results.csv", list(contents.results), results),

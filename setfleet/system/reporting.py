@@ -10,7 +10,6 @@ import numpy as np
 from setfleet.core.arrays import Array, Rows
 from setfleet.core.errors import InputError, describe
 from setfleet.core.files import PathLike, read_toml, write_atomically
-from setfleet.core.spec import TaskSpec
 from setfleet.deploy.decisions import Decisions
 from setfleet.deploy.monitoring.charts import Correction
 from setfleet.deploy.monitoring.page import page_path
@@ -56,8 +55,10 @@ def write_report(
     path: Path | None = None,
 ) -> None:
     log, decisions = LogReader(folder.log), Decisions(folder.decisions)
-    takeovers, examples = digest(log, config.policy, list(decisions.standing.retractions.values()))
-    names = {robot: decisions.standing.robots.get(robot, f"robot {robot}") for robot in takeovers}
+    found = digest(log, config, list(decisions.standing.retractions.values()))
+    takeovers, examples = found.takeovers, found.examples
+    robots = {*takeovers, *(step.robot for *steps, _ in found.contradictions.worst for step in steps)}
+    names = {robot: decisions.standing.robots.get(robot, f"robot {robot}") for robot in robots}
     names = {
         robot: name if list(names.values()).count(name) == 1 else f"{name} {robot}"
         for robot, name in names.items()
@@ -65,9 +66,8 @@ def write_report(
     chunks = sample(np.repeat([e.observations for e in examples], _SAMPLES, axis=0)) if examples else None
     corrections = {}
     for number, example in enumerate(examples):
-        assert log.spec
         own = None if chunks is None else chunks[number * _SAMPLES :][:_SAMPLES, config.policy.past_actions :]
-        (x, y), picture = _correction(example, own, log.spec, config.sets.radius_ratio)
+        (x, y), picture = _correction(example, own)
         corrections[
             f"{names[example.robot]}, episode {example.episode}, step {example.step}; axes {x}, {y}"
         ] = picture
@@ -77,6 +77,8 @@ def write_report(
         _columns(folder.progress),
         {names[robot]: taught for robot, taught in takeovers.items()},
         corrections,
+        found.contradictions,
+        names,
         [entry for entry in decisions.entries if entry["what"] in _NOTABLE],
         config.to_toml(),
         log.problems,
@@ -85,15 +87,12 @@ def write_report(
     write_atomically(path or folder.report, render(contents), durable=False)
 
 
-def _correction(
-    example: Example, chunks: Array | None, spec: TaskSpec, ratio: float
-) -> tuple[list[int], Correction]:
+def _correction(example: Example, chunks: Array | None) -> tuple[list[int], Correction]:
     """In the two of the first three dimensions, usually the position, along which the teacher moved most."""
-    taught, proposed = spec.action.normalise(example.taught), spec.action.normalise(example.proposed)
-    radii = ratio * np.nan_to_num(np.linalg.norm(taught - proposed, axis=1))
+    taught, proposed = example.taught, example.proposed
     shown = sorted(np.resize(np.argsort(-np.ptp(taught[:, :3], axis=0)), 2).tolist())
     samples = np.empty((0, 0, 2)) if chunks is None else chunks[:, : len(taught)][..., shown]
-    return shown, Correction(taught[:, shown], proposed[:, shown], radii, samples)
+    return shown, Correction(taught[:, shown], proposed[:, shown], example.radii, samples)
 
 
 def _columns(path: Path) -> dict[str, Array]:

@@ -22,7 +22,7 @@ def shift(allocator, needs_at, rounds, robots=6):
 
 
 def allocator(operators=1, rule="risk", audits=0.0):
-    return Allocator(operators, rule, LEASE, SWITCH, audits, seed=0)
+    return Allocator(operators, rule, LEASE, SWITCH, audits, seed=0, triage=True)
 
 
 @given(st.sampled_from(["risk", "random", "round-robin"]), st.integers(1, 7), st.integers(0, 100))
@@ -43,12 +43,12 @@ def test_no_lease_is_short_no_takeover_is_cut_and_no_operator_is_in_two_places(r
             assert stop == 60 or (TICKS * (stop - start) >= LEASE and not needs[stop - 1][robot].is_taught)
 
 
-def test_the_riskiest_is_served_first_and_waiting_gets_the_others_their_turn():
-    attended = shift(allocator(), lambda _: {1: Need(1.1, True), 4: Need(2.5, True)}, 100)
+def test_the_riskiest_that_can_be_saved_is_served_first_and_waiting_gets_the_others_their_turn():
+    attended = shift(allocator(), lambda _: {1: Need(1.1, True), 4: Need(1.7, True), 5: Need(4, True)}, 400)
     assert attended[:3] == [set(), set(), {4}]  # a round to hear of it, and one to get there
     turns = Counter(robot for now in attended for robot in now)
-    assert turns[4] > turns[1] > 0
-    assert turns.keys() == {1, 4}
+    assert turns[4] > turns[1] > turns[5] > 0
+    assert turns.keys() == {1, 4, 5}
 
 
 def test_while_nobody_asks_operators_only_audit_and_the_controls_stay_busy():

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 import torch
 
-from setfleet.learner.losses import dp_loss, sdp_loss
+from setfleet.learner.losses import dp_loss, dpo_loss, sdp_loss
 from setfleet.learner.targets import DesiredSets, project, snap
 from setfleet.policy.diffusion import DiffusionPolicy
 from setfleet.policy.planner import Planner
@@ -60,6 +60,35 @@ def test_radius_zero_gives_exactly_the_dp_weights():
         learner = make_learner(method=method)
         weights.append(learner.train(batches_after(learner, [make_windows(8, radius=0)] * 5)).bundle.weights)
     assert same_weights(*weights)
+
+
+def test_dpo_adds_a_small_push_away_from_the_rejected_chunk(recipe):
+    policy, draw = recipe
+    condition, sets, _ = inputs(policy, 0.1)
+
+    def loss(function, rejected):
+        given = sets._replace(rejected=rejected)
+        return function(policy, condition, given, torch.Generator().manual_seed(0), draw).value.item()
+
+    plain, undecided = loss(dp_loss, None), loss(dpo_loss, sets.centre)
+    assert undecided - plain == pytest.approx(0.01 * np.log(2) * SPEC.action.size, rel=0.1)
+    if policy.settings.prediction == "sample":  # a chunk that the policy is far from needs no more pushing
+        assert loss(dpo_loss, sets.centre + 9) == pytest.approx(plain, abs=1e-5)
+
+
+def test_the_papers_sampler_adds_noise_of_the_policys_own_scale():
+    def spread(scale):
+        settings = TINY.model_copy(update={"offset_scale": scale})
+        policy, seen = DiffusionPolicy(SPEC, settings), []
+        load_weights(policy, make_learner(settings).export().weights)
+        policy.register_forward_hook(lambda module, args, output: seen.append(args[0]) or 0 * output)
+        condition, sets, generator = inputs(policy, np.inf)
+        snap(
+            policy, condition, sets._replace(centre=0 * sets.centre), 30, generator, make_scheduler(settings)
+        )
+        return seen[1].std().item()
+
+    assert spread(0.2) == pytest.approx(0.2 * spread(1.0), rel=0.01)
 
 
 def test_the_papers_sampler_calls_the_network_at_times_12_6_and_0():

@@ -13,7 +13,7 @@ import setfleet
 from setfleet.core.records import Mode
 from setfleet.deploy.decisions import Decisions
 from setfleet.deploy.monitoring.charts import line_chart, timeline
-from setfleet.settings import PolicySettings
+from setfleet.system.config import resolve
 from setfleet.system.digest import digest
 from setfleet.system.progress import COLUMNS, Progress
 from setfleet.system.run_folder import RunFolder
@@ -63,14 +63,18 @@ def test_in_a_browser_it_loads_nothing_plays_its_film_and_shows_names_as_text(ru
 
 
 def test_the_timeline_and_the_examples_are_the_logs(run):
-    takeovers, examples = digest(setfleet.read_log(run), PolicySettings(horizon=8, history=1), [])
+    log = setfleet.read_log(run)
+    found = digest(log, resolve({"task": "pusht", **QUICK}), [])
+    takeovers, examples = found.takeovers, found.examples
     for example in examples:
         segments = [s for s in setfleet.read_log(run) if s.robot == example.robot]
         np.testing.assert_array_equal(
             takeovers[example.robot], np.concatenate([s.steps["mode"] for s in segments]) == Mode.TAKEOVER
         )
         steps = np.concatenate([s.steps for s in segments if s.episode == example.episode])[example.step :]
-        np.testing.assert_array_equal(example.taught, steps["taught"][: len(example.taught)])
+        np.testing.assert_array_equal(
+            example.taught, log.spec.action.normalise(steps["taught"][: len(example.taught)])
+        )
         assert example.observations[-1] == steps["observation"][0]
     assert len(examples) == 6
     [bar] = timeline({"a": np.arange(10) >= 8}).findall("rect[@class='taught']")

@@ -6,7 +6,8 @@ from hypothesis import strategies as st
 
 from setfleet.core.records import Mode, Outcome
 from setfleet.core.spec import Box, TaskSpec
-from setfleet.replay.windows import WindowBuilder
+from setfleet.replay.radii import RadiusRules
+from setfleet.replay.windows import Arrival, WindowBuilder
 from setfleet.settings import PolicySettings, SetSettings
 from tests.fakes import SPEC, cut, make_steps
 
@@ -15,10 +16,9 @@ PAPER_SETS = SetSettings(windows="fully-taught")
 
 
 def windows_of(segments, policy=PolicySettings(), sets=SetSettings(), spec=SPEC):  # noqa: B008
-    builder = WindowBuilder(spec, policy, sets)
-    return [
-        row for numbered in enumerate(segments) for built in builder.add([numbered]) for row in built.rows
-    ]
+    builder, rules = WindowBuilder(spec, policy, sets), RadiusRules(spec.action, sets)
+    arrivals = [Arrival(number, segment, rules.follow(segment)) for number, segment in enumerate(segments)]
+    return [row for arrival in arrivals for built in builder.add([arrival]) for row in built.rows]
 
 
 def test_a_takeover_of_32_steps_gives_the_papers_17_windows():

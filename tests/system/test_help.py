@@ -110,7 +110,14 @@ def test_a_restored_branch_repeats_the_original_exactly(task):
     for _ in range(5):
         brancher.step(spec.action.centre)
     brancher.restore(saved)
-    assert follow_the_expert(10) == original
+    assert follow_the_expert(10) == (original[0], pytest.approx(original[1], abs=1e-12))
+
+
+def test_a_reward_that_rounds_differently_each_time_does_not_stop_branching():
+    robot, spec = find_task("pusht").make_robot(), find_task("pusht").make_spec()
+    robot.reward = lambda errors=iter(range(10**6)): 0.5 + 1e-16 * next(errors)  # noqa: B008
+    brancher = Brancher(robot, Planner(make_learner(TINY, spec=spec).export()), 2, occluded=False)
+    assert len(list(brancher.decisions(seed=0, most=2))) == 2
 
 
 class Nudged:
