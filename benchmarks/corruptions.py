@@ -21,8 +21,8 @@ from setfleet.core.arrays import Array, Rows
 from setfleet.core.detection import auroc
 from setfleet.datasets.recording import RecordedEpisode
 from setfleet.policy.planner import Planner
-from setfleet.system.data_files import open_recording, write_log
-from setfleet.system.sources import fit_to_task
+from setfleet.system.data.files import open_recording, write_log
+from setfleet.system.data.sources import fit_to_task
 from setfleet.tasks.options import TaskOptions
 
 _FOLDS, _FALSE_ALARMS, _PERCENTILE = 5, 0.01, 90

@@ -23,7 +23,7 @@ from setfleet.core.codec import decode_segment
 from setfleet.core.files import read_json
 from setfleet.core.frames import intact_frames
 from setfleet.core.records import Cursor, Segment, step_dtype
-from setfleet.system.run_folder import RunFolder
+from setfleet.system.storage.run_folder import RunFolder
 
 _PROGRESS_SECONDS = 120  # a run that makes no progress for this long has failed the drill
 _DRIVER = "driver"

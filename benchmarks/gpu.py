@@ -21,7 +21,7 @@ from setfleet.policy.compiling import BackgroundCompiler
 from setfleet.policy.hardware import choose_hardware
 from setfleet.policy.planner import Planner
 from setfleet.settings import Compute
-from setfleet.system.config import RunConfig
+from setfleet.system.configuration.config import RunConfig
 
 _H100_TARGETS_MS = {"exact_update": 60, "fast_update": 25, "plan_1": 10, "plan_64": 25}
 _TOLERANCE = 0.05  # of the loss, and of an action's half range on average

@@ -17,7 +17,7 @@ import setfleet
 from setfleet.datasets import lerobot_layout as layout
 from setfleet.datasets.episodes import takeover_steps
 from setfleet.datasets.stamp import Stamp
-from setfleet.system.data_files import open_recording
+from setfleet.system.data.files import open_recording
 
 _SAMPLES, _CHUNK = 200, 4
 _PROBE = """

@@ -11,7 +11,7 @@ from benchmarks.workloads import can, random_windows
 from setfleet.core.batches import Batch, Position
 from setfleet.replay.service import Order, Replay
 from setfleet.system.components import build_table
-from setfleet.system.ray_runtime import RayLayout
+from setfleet.system.processes.ray_runtime import RayLayout
 
 _WINDOWS, _ROUND, _ROUNDS = 2000, 8, 4
 

@@ -18,9 +18,9 @@ from setfleet.core.spec import TaskSpec
 from setfleet.replay.log import EpisodeLog, empty_log
 from setfleet.replay.service import Order
 from setfleet.system.components import build_replay
-from setfleet.system.config import resolve
-from setfleet.system.feeding import READ_BYTES
-from setfleet.system.fleet import TICKS_PER_CALL
+from setfleet.system.configuration.config import resolve
+from setfleet.system.loop.feeding import READ_BYTES
+from setfleet.system.loop.fleet import TICKS_PER_CALL
 from setfleet.tasks.arms.can import CAN
 
 _ROBOTS, _EPISODE_STEPS = 4, 96

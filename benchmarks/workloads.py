@@ -17,7 +17,7 @@ from setfleet.policy.planner import Planner
 from setfleet.replay.radii import RadiusRules
 from setfleet.replay.windows import Arrival, WindowBuilder
 from setfleet.settings import Compute
-from setfleet.system.config import RunConfig, resolve
+from setfleet.system.configuration.config import RunConfig, resolve
 from setfleet.tasks.catalogue import task_spec
 
 BATCH = 64

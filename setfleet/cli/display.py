@@ -11,7 +11,7 @@ from rich.table import Table
 from rich.text import Text
 
 from setfleet.cli.output import score_text
-from setfleet.system.run_folder import Summary
+from setfleet.system.storage.run_folder import Summary
 
 _LINE_SECONDS = 5.0
 _MOST_TROUBLES = 6

@@ -77,7 +77,7 @@ def _dry_run_lines(result: dict[str, Any]) -> Iterator[str]:
 def sweep(study: str, as_json: bool, **options: Any) -> None:
     """Train and evaluate every line of a study, at every point of its grid, with every seed."""
     from setfleet.cli.display import progress_display
-    from setfleet.system.interrupts import Interrupted
+    from setfleet.system.processes.interrupts import Interrupted
 
     interrupted = False
     try:
@@ -108,7 +108,7 @@ def sweep(study: str, as_json: bool, **options: Any) -> None:
 @json_option
 def compare(as_json: bool, **options: Any) -> None:
     """Show the results of the study in DIR across seeds, and write them there as CSV and as a page."""
-    from setfleet.system.comparison_table import cells, notes, troubles
+    from setfleet.system.studies.table import cells, notes, troubles
 
     result = setfleet.compare(**options)
     below = [*notes(result), *troubles(result), f"Wrote {result['csv']} and {result['html']}"]

@@ -90,8 +90,8 @@ def train(
     With a gateway, it goes on until it is stopped. With --data and no robots, it makes 10,000 updates.
     """
     from setfleet.cli.display import line, progress_display
-    from setfleet.system.config import merged
-    from setfleet.system.interrupts import Interrupted
+    from setfleet.system.configuration.config import merged
+    from setfleet.system.processes.interrupts import Interrupted
 
     teacher = {"teacher": {"name": teacher_name, "noise": teacher_noise, "takeover_steps": takeover_steps}}
     any_given = any(value is not None for value in teacher["teacher"].values())

@@ -27,7 +27,7 @@ from setfleet.replay.picture_table import PictureTable
 from setfleet.replay.service import Replay
 from setfleet.replay.table import MemoryTable, Table
 from setfleet.settings import CameraSettings
-from setfleet.system.config import RunConfig
+from setfleet.system.configuration.config import RunConfig
 from setfleet.tasks.catalogue import find_task
 from setfleet.tasks.perturbations import PerturbedRobot
 from setfleet.teachers.custom import CustomTeacher

@@ -24,7 +24,7 @@ class _Probe(NamedTuple):
 
 _PROBES = (
     _Probe("torch and diffusers", None, _REINSTALL, "import setfleet.learner.learner"),
-    _Probe("Ray", None, _REINSTALL, "import setfleet.system.ray_runtime"),
+    _Probe("Ray", None, _REINSTALL, "import setfleet.system.processes.ray_runtime"),
     _Probe("robosuite", None, _REINSTALL, _RESET.format("lift", "state")),
     _Probe("Push-T", None, _REINSTALL, _RESET.format("pusht", "state")),
     _Probe(

@@ -13,16 +13,16 @@ from setfleet.deploy.robot.spec_file import read_spec
 from setfleet.policy.bundle import Bundle
 from setfleet.replay.log import LogReader
 from setfleet.settings import CameraSettings
-from setfleet.system import config as configs
-from setfleet.system.cluster import require_reachable
 from setfleet.system.components import choose_table, open_metrics
-from setfleet.system.config import RunConfig
-from setfleet.system.presets import HUMAN
+from setfleet.system.configuration import config as configs
+from setfleet.system.configuration.config import RunConfig
+from setfleet.system.configuration.presets import HUMAN
+from setfleet.system.data.source_checks import check_sources, recorded_spec, with_task_of_data
+from setfleet.system.data.sources import open_source
 from setfleet.system.pretrained import encoder_weights
-from setfleet.system.run_folder import RunFolder
+from setfleet.system.processes.cluster import require_reachable
 from setfleet.system.runs import read_bundle, read_mentor
-from setfleet.system.source_checks import check_sources, recorded_spec, with_task_of_data
-from setfleet.system.sources import open_source
+from setfleet.system.storage.run_folder import RunFolder
 from setfleet.tasks.catalogue import BUILT_IN, task_spec
 from setfleet.tasks.opengl import choose_backend
 from setfleet.tasks.pusht.task import PUSHT

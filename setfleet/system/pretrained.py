@@ -7,7 +7,7 @@ from setfleet.core.errors import InputError
 from setfleet.core.spec import TaskSpec
 from setfleet.policy.imagenet import read_resnet18
 from setfleet.policy.tensor_file import kind_of
-from setfleet.system.config import RunConfig
+from setfleet.system.configuration.config import RunConfig
 from setfleet.system.runs import read_bundle
 
 _PREFIX = "encoders."

@@ -8,9 +8,9 @@ from setfleet.core.files import PathLike, read_json, read_toml, write_json
 from setfleet.policy.bundle import Bundle
 from setfleet.replay.log import LogReader
 from setfleet.settings import Compute, Precision
-from setfleet.system.config import MAX_ROBOTS, resolve_stored
-from setfleet.system.presets import HUMAN
-from setfleet.system.run_folder import RunFolder
+from setfleet.system.configuration.config import MAX_ROBOTS, resolve_stored
+from setfleet.system.configuration.presets import HUMAN
+from setfleet.system.storage.run_folder import RunFolder
 
 if TYPE_CHECKING:
     from setfleet.policy.planner import Planner

@@ -18,22 +18,22 @@ from setfleet.core.files import PathLike, read_json, read_toml, write_atomically
 from setfleet.deploy.decisions import Decisions
 from setfleet.learner.state import LearnerState
 from setfleet.replay.log import EpisodeLog, LogReader, empty_log
-from setfleet.system.broadcast import Broadcast, EffectMeter
-from setfleet.system.checkpoints import Checkpoint, CheckpointStore
 from setfleet.system.components import choose_table, open_metrics
-from setfleet.system.config import RunConfig, merged
-from setfleet.system.context import RunContext
-from setfleet.system.coordinator import Coordinator
-from setfleet.system.interrupts import Interrupted, Interrupts
-from setfleet.system.journal import Journal
-from setfleet.system.layout import Layout, Lockstep
-from setfleet.system.learning import LEARNER
+from setfleet.system.configuration.config import RunConfig, merged
+from setfleet.system.data.sources import stage_sources
+from setfleet.system.loop.broadcast import Broadcast, EffectMeter
+from setfleet.system.loop.context import RunContext
+from setfleet.system.loop.coordinator import Coordinator
+from setfleet.system.loop.learning import LEARNER
 from setfleet.system.preflight import RunPlan, plan_new_run, plan_resumed_run
-from setfleet.system.reporting import write_report
-from setfleet.system.run_folder import RunFolder, Summary
+from setfleet.system.processes.interrupts import Interrupted, Interrupts
+from setfleet.system.processes.layout import Layout, Lockstep
+from setfleet.system.processes.supervisor import Supervisor
+from setfleet.system.reports.reporting import write_report
 from setfleet.system.runs import read_bundle
-from setfleet.system.sources import stage_sources
-from setfleet.system.supervisor import Supervisor
+from setfleet.system.storage.checkpoints import Checkpoint, CheckpointStore
+from setfleet.system.storage.journal import Journal
+from setfleet.system.storage.run_folder import RunFolder, Summary
 
 _SAMPLING_SECONDS, _QUICK_REPORT_BYTES = 1.0, 2**25
 
@@ -82,7 +82,7 @@ def _supervise(config: RunConfig, journal: Journal) -> Supervisor:
     if config.lockstep:
         layout = Lockstep()
     else:
-        from setfleet.system.ray_runtime import RayLayout
+        from setfleet.system.processes.ray_runtime import RayLayout
 
         layout = RayLayout(config)
     return Supervisor(layout, config.recovery, journal.warn)

@@ -90,7 +90,7 @@ def test_help_and_refusals_load_no_heavy_library(arguments):
 def test_without_reverb_the_memory_table_serves_and_asking_for_reverb_is_an_error(monkeypatch):
     from setfleet.core.errors import InputError
     from setfleet.system.components import choose_table
-    from setfleet.system.config import resolve
+    from setfleet.system.configuration.config import resolve
 
     monkeypatch.setitem(sys.modules, "reverb", None)
     assert choose_table(resolve({"task": "can"})) == "memory"

@@ -10,7 +10,7 @@ from setfleet.core.records import Mode, Outcome
 from setfleet.core.spec import Box, TaskSpec
 from setfleet.datasets.episodes import demonstrated_steps, flagged_episode, only_at
 from setfleet.datasets.recording import Recording
-from setfleet.system.data_files import open_recording
+from setfleet.system.data.files import open_recording
 
 
 def random_recording(seed=0, lengths=(5, 9), width=2, vectors=None, images=None, rate_hz=20.0):

@@ -11,8 +11,8 @@ from setfleet.core.records import Mode, Outcome
 from setfleet.datasets.fitting import fitted, mapped
 from setfleet.datasets.recording import RecordedEpisode, Recording
 from setfleet.datasets.resampling import resample
-from setfleet.system.data_files import open_recording
-from setfleet.system.sources import fit_to_task
+from setfleet.system.data.files import open_recording
+from setfleet.system.data.sources import fit_to_task
 from setfleet.tasks.catalogue import find_task
 from setfleet.tasks.options import TaskOptions
 from tests.fakes import SPEC

@@ -9,7 +9,7 @@ import pytest
 
 import setfleet
 from setfleet.core.records import Mode, Outcome
-from setfleet.system.data_files import open_recording
+from setfleet.system.data.files import open_recording
 from tests.datasets.recordings import episodes_in, pictures_in, refusal
 
 STEPS = 6

@@ -13,7 +13,7 @@ from PIL import Image
 
 import setfleet
 from setfleet.datasets.episodes import takeover_steps
-from setfleet.system.data_files import open_recording
+from setfleet.system.data.files import open_recording
 from tests.datasets.recordings import episodes_in, pictures_in, refusal
 
 SPANS, FPS = [(0, 7), (7, 25), (25, 30)], 10

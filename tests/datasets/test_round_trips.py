@@ -14,7 +14,7 @@ from setfleet.core.records import Mode
 from setfleet.datasets import lerobot_metadata, lerobot_writer
 from setfleet.datasets.episodes import takeover_steps, taught_steps
 from setfleet.datasets.statistics import Statistics
-from setfleet.system.data_files import open_recording, write_log
+from setfleet.system.data.files import open_recording, write_log
 from tests.datasets.recordings import assert_same_steps, random_recording
 
 FORMATS = ["robomimic", "sdp", "lerobot"]

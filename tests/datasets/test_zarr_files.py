@@ -10,7 +10,7 @@ import pytest
 import zarr
 
 import setfleet
-from setfleet.system.data_files import open_recording
+from setfleet.system.data.files import open_recording
 from tests.datasets.recordings import episodes_in, pictures_in, refusal
 
 ACTIONS = np.arange(20, dtype=np.float32).reshape(10, 2)

@@ -26,7 +26,7 @@ from setfleet.deploy.robot.spool import Spool
 from setfleet.deploy.robot.steering import Input
 from setfleet.replay.log import EpisodeLog, LogReader, empty_log
 from setfleet.settings import GatewaySettings, PolicySettings
-from setfleet.system.run_folder import RunFolder
+from setfleet.system.storage.run_folder import RunFolder
 from tests.fakes import make_learner
 from tests.processes import eventually
 

@@ -48,7 +48,7 @@ def written(shift):
 
 
 def test_after_an_outage_every_step_arrives_exactly_once(shift, monkeypatch):
-    monkeypatch.setattr("setfleet.system.robots.SpaceMouse", Wiggling)
+    monkeypatch.setattr("setfleet.system.shifts.robots.SpaceMouse", Wiggling)
     with shift.running(InstantArm(), spacemouse=True, operator="beside it") as arm:
         eventually(lambda: shift.robot()["mode"] == "takeover")
         shift.shut()
@@ -178,7 +178,7 @@ def test_a_device_at_the_operators_machine_drives_and_its_silence_means_hold(shi
     shift.start()
     console, device = shift.console(), SimpleNamespace(latest=None, close=lambda: None)
     console.send("claim", robot=shift.robot()["number"])
-    monkeypatch.setattr("setfleet.system.robots.SpaceMouse", lambda: device)
+    monkeypatch.setattr("setfleet.system.shifts.robots.SpaceMouse", lambda: device)
 
     def operate():
         with pytest.raises(setfleet.RunError, match="no longer answers"):

@@ -6,7 +6,7 @@ import psutil
 import pytest
 
 import setfleet
-from setfleet.system.checkpoints import Checkpoint, CheckpointStore
+from setfleet.system.storage.checkpoints import Checkpoint, CheckpointStore
 from tests.fakes import REACH, batches_after, make_learner, make_windows
 from tests.processes import QUICK_FLAGS, background, eventually, learning, summary_when
 from tests.processes import setfleet as command

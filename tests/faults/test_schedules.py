@@ -12,11 +12,11 @@ import setfleet
 from setfleet.core.codec import encode_segment
 from setfleet.core.frames import intact_frames
 from setfleet.core.records import START
-from setfleet.system.config import merged, resolve
-from setfleet.system.layout import Lockstep
+from setfleet.system.configuration.config import merged, resolve
 from setfleet.system.preflight import RunPlan
-from setfleet.system.run_folder import RunFolder
-from setfleet.system.supervisor import Supervisor
+from setfleet.system.processes.layout import Lockstep
+from setfleet.system.processes.supervisor import Supervisor
+from setfleet.system.storage.run_folder import RunFolder
 from setfleet.system.training import run_in_folder
 from setfleet.tasks.catalogue import find_task
 from tests.fakes import QUICK, REACH

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import setfleet
-from setfleet.system.checkpoints import Checkpoint
+from setfleet.system.storage.checkpoints import Checkpoint
 
 SAMPLES = sorted(Path(__file__).parent.glob("v*/"))
 pytestmark = pytest.mark.parametrize("sample", SAMPLES, ids=lambda sample: sample.name)

@@ -7,7 +7,7 @@ from setfleet.core.batches import Position
 from setfleet.core.errors import RunError
 from setfleet.learner.learner import learning_rate
 from setfleet.learner.pacing import unspent_credit
-from setfleet.system.config import resolve
+from setfleet.system.configuration.config import resolve
 from tests.fakes import batches_after, make_learner, make_windows, same_weights
 
 PAPER = resolve({"task": "can", "preset": "paper"})

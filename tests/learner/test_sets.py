@@ -13,7 +13,7 @@ from setfleet.policy.planner import Planner
 from setfleet.policy.schedule import make_scheduler
 from setfleet.policy.weights import load_weights
 from setfleet.settings import PolicySettings
-from setfleet.system.config import resolve
+from setfleet.system.configuration.config import resolve
 from setfleet.tasks.arms.can import CAN
 from tests.fakes import SPEC, TINY, batches_after, make_learner, make_windows, same_weights
 

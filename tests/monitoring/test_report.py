@@ -13,10 +13,10 @@ import setfleet
 from setfleet.core.records import Mode
 from setfleet.deploy.decisions import Decisions
 from setfleet.deploy.monitoring.charts import line_chart, timeline
-from setfleet.system.config import resolve
-from setfleet.system.digest import digest
-from setfleet.system.progress import COLUMNS, Progress
-from setfleet.system.run_folder import RunFolder
+from setfleet.system.configuration.config import resolve
+from setfleet.system.reports.digest import digest
+from setfleet.system.storage.progress import COLUMNS, Progress
+from setfleet.system.storage.run_folder import RunFolder
 from tests.fakes import QUICK
 from tests.system.test_real_robots import MARKUP, QUIET_BROWSER
 

@@ -9,7 +9,7 @@ from setfleet.policy.planner import Planner
 from setfleet.policy.schedule import scheduler_config
 from setfleet.policy.weights import load_weights
 from setfleet.settings import PolicySettings
-from setfleet.system.config import resolve
+from setfleet.system.configuration.config import resolve
 from setfleet.tasks.arms.can import CAN
 from tests.fakes import make_learner, make_windows
 

@@ -1,9 +1,9 @@
 import pytest
 import tomli_w
 
-from setfleet.system import sweeping
-from setfleet.system.config import merged
-from setfleet.system.layout import settled
+from setfleet.system.configuration.config import merged
+from setfleet.system.processes.layout import settled
+from setfleet.system.studies import sweeping
 from tests.fakes import QUICK, REACH
 
 

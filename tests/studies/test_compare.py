@@ -6,7 +6,7 @@ from click.testing import CliRunner
 
 import setfleet
 from setfleet.cli.studies import compare
-from setfleet.system.study_folder import (
+from setfleet.system.studies.folder import (
     Entry,
     Manifest,
     Outcome,

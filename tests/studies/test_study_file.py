@@ -3,8 +3,8 @@ import re
 import pytest
 
 import setfleet
-from setfleet.system.study import read_study, variants
-from setfleet.system.study_folder import Place
+from setfleet.system.studies.folder import Place
+from setfleet.system.studies.study import read_study, variants
 
 
 def expand(tmp_path, text, encoding="utf-8"):

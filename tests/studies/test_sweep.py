@@ -4,8 +4,9 @@ import pytest
 
 import setfleet
 from setfleet.core.files import read_toml
-from setfleet.system import study_cost, study_job
 from setfleet.system.runs import read_bundle
+from setfleet.system.studies import cost as study_cost
+from setfleet.system.studies import job as study_job
 from tests.fakes import same_weights
 
 pytestmark = pytest.mark.usefixtures("without_ray")

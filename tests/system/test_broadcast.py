@@ -4,9 +4,9 @@ from dataclasses import replace
 import pytest
 from scipy.stats import binomtest
 
-from setfleet.system.broadcast import Broadcast, EffectMeter
-from setfleet.system.layout import Lockstep
-from setfleet.system.scoring import wilson_interval
+from setfleet.system.loop.broadcast import Broadcast, EffectMeter
+from setfleet.system.processes.layout import Lockstep
+from setfleet.system.trials.scoring import wilson_interval
 from tests.fakes import make_learner
 
 

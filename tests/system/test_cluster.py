@@ -8,7 +8,7 @@ from contextlib import ExitStack
 import psutil
 import pytest
 
-from setfleet.system.ray_runtime import place_learner, quiet_ray
+from setfleet.system.processes.ray_runtime import place_learner, quiet_ray
 from tests.processes import QUICK_FLAGS, background, descendants, is_alive, learning, setfleet, summary_when
 
 TOKEN = "a-token-for-these-tests-only"

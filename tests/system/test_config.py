@@ -4,7 +4,7 @@ import pytest
 
 from setfleet.core.errors import InputError
 from setfleet.core.files import read_toml
-from setfleet.system.config import merged, resolve, resolve_resumed
+from setfleet.system.configuration.config import merged, resolve, resolve_resumed
 
 
 def test_flags_override_the_file_which_overrides_the_preset():

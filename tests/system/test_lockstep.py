@@ -12,11 +12,11 @@ from setfleet.core.errors import FormatError, InputError
 from setfleet.core.records import Mode
 from setfleet.learner.learner import Learner
 from setfleet.policy.bundle import Bundle
-from setfleet.system.broadcast import Broadcast
-from setfleet.system.checkpoints import Checkpoint
-from setfleet.system.config import merged
-from setfleet.system.run_folder import RunFolder
+from setfleet.system.configuration.config import merged
+from setfleet.system.loop.broadcast import Broadcast
 from setfleet.system.runs import read_bundle
+from setfleet.system.storage.checkpoints import Checkpoint
+from setfleet.system.storage.run_folder import RunFolder
 from tests.fakes import QUICK, REACH, same_weights
 
 PAPER = {

@@ -5,8 +5,8 @@ import numpy as np
 import pytest
 
 import setfleet
+from setfleet.system.data.sources import Annotation
 from setfleet.system.runs import read_bundle
-from setfleet.system.sources import Annotation
 from tests.fakes import QUICK, REACH, same_weights
 
 FAST = {**QUICK, "lockstep": True}

@@ -7,8 +7,8 @@ import setfleet
 from setfleet.core.errors import InputError
 from setfleet.core.records import Mode
 from setfleet.system import components
-from setfleet.system.checkpoints import Checkpoint
 from setfleet.system.runs import read_bundle
+from setfleet.system.storage.checkpoints import Checkpoint
 from tests.fakes import QUICK, REACH, same_weights
 from tests.processes import setfleet as command
 
@@ -53,7 +53,7 @@ def test_retracted_steps_are_not_trained_on_stay_in_the_log_and_can_be_restored(
 
 
 def test_a_rewind_returns_once_to_the_last_checkpoint_that_never_saw_the_steps(tmp_path, monkeypatch):
-    monkeypatch.setattr("setfleet.system.checkpoints._MILESTONE_SECONDS", 0)
+    monkeypatch.setattr("setfleet.system.storage.checkpoints._MILESTONE_SECONDS", 0)
     train(run := tmp_path / "run", max_updates=40)
     clean, since = read_bundle(run), time.time()
     for updates in (50, 60, 70):  # the ordinary checkpoints move on

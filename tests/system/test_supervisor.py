@@ -4,8 +4,8 @@ import pytest
 
 from setfleet.core.errors import RunError
 from setfleet.settings import RecoverySettings
-from setfleet.system.layout import Lockstep
-from setfleet.system.supervisor import Supervisor
+from setfleet.system.processes.layout import Lockstep
+from setfleet.system.processes.supervisor import Supervisor
 
 
 class Hanging(Lockstep):

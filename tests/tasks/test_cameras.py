@@ -12,7 +12,7 @@ from setfleet.actors.film import BANNERS
 from setfleet.core.records import Mode
 from setfleet.policy.encoders import resnet18
 from setfleet.settings import CameraSettings
-from setfleet.system.config import merged
+from setfleet.system.configuration.config import merged
 from setfleet.tasks.arms.lift import LIFT
 from setfleet.tasks.options import TaskOptions
 from setfleet.tasks.perturbations import perturb

@@ -1,0 +1,1 @@
+"""Recorded data: the `data` commands, and the sources of a run."""

@@ -1,0 +1,1 @@
+"""The coordinator of a run, and the stages that it drives."""

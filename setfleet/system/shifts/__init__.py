@@ -1,0 +1,1 @@
+"""Commands for real robots and for those who look after them."""

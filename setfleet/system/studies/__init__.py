@@ -1,0 +1,1 @@
+"""Many runs: `sweep` carries them out, and `compare` puts their results side by side."""

@@ -1,0 +1,117 @@
+"""A comparison in words and cells: for people, and as CSV."""
+
+import csv
+import io
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+from setfleet.system.studies.folder import as_text
+
+Comparison = dict[str, Any]  # as `setfleet.compare` returns it
+Row = dict[str, Any]
+_EFFORTS = ("teacher_steps", "watched_steps", "episodes", "updates")
+_FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
+
+
+class _Column(NamedTuple):
+    key: str
+    heading: str
+    number_format: str
+    is_score: bool = False
+
+    def figure(self, row: Row) -> dict[str, Any]:
+        found: dict[str, Any] | None = (row["scores"] if self.is_score else row).get(self.key)
+        return found or {"mean": None, "interval": None, "seeds": 0}
+
+    def text(self, row: Row) -> str:
+        figure, style = self.figure(row), self.number_format
+        if figure["mean"] is None:
+            is_telling = figure["seeds"] or (self.key == "steps_to_reach" and row["finished"])
+            return f"{figure['seeds']} of {row['finished']} seeds" if is_telling else "-"
+        if self.key in _EFFORTS and not self.is_score:
+            return f"{figure['mean']:{style}}"
+        ends = figure["interval"]
+        return (
+            f"{figure['mean']:{style}} ({f'{ends[0]:{style}} to {ends[1]:{style}}' if ends else 'one seed'})"
+        )
+
+
+def _columns(comparison: Comparison) -> list[_Column]:
+    """Those that any row has."""
+    rows, at = comparison["rows"], set(comparison["at_teacher_steps"].values()) - {None}
+    effort = f"{min(at):,.0f}" if len(at) == 1 else "equal"
+    successes = [
+        _Column("success", "final success", ".2f"),
+        _Column("success_last", f"mean of last {comparison['last']}", ".2f"),
+        _Column("success_at", f"success at {effort} teacher steps", ".2f"),
+        _Column("steps_to_reach", f"teacher steps to {comparison['reach']}", ",.0f"),
+    ]
+    names = sorted({name for row in rows for name in row["scores"]})
+    scores = [_Column(name, name.replace("_", " "), ".3g", is_score=True) for name in names]
+    efforts = [_Column(key, key.replace("_", " "), ",.0f") for key in _EFFORTS]
+    return [c for c in (*successes, *scores, *efforts) if c.is_score or any(c.key in row for row in rows)]
+
+
+def _grid_keys(comparison: Comparison) -> list[str]:
+    return list(dict.fromkeys(key for row in comparison["rows"] for key in row["point"]))
+
+
+def cells(comparison: Comparison) -> list[list[str]]:
+    """The headings, and then each row."""
+    keys, columns = _grid_keys(comparison), _columns(comparison)
+    body = [
+        [
+            row["line"],
+            *(as_text(row["point"].get(key, "")) for key in keys),
+            f"{row['finished']} of {row['seeds']}",
+            *(column.text(row) for column in columns),
+        ]
+        for row in comparison["rows"]
+    ]
+    return [["line", *keys, "seeds", *(column.heading for column in columns)], *body]
+
+
+def notes(comparison: Comparison) -> Iterator[str]:
+    """What a reader needs in order to trust the table."""
+    yield (
+        f"Unassisted success on the same {comparison['eval_episodes']} unseen episodes for every run. "
+        "Brackets are 95% Student t intervals across the finished seeds; one seed gives none."
+    )
+    if comparison["points"] > 1:
+        yield (
+            f"Runs have up to {comparison['points']} snapshots; those before the last had "
+            f"{comparison['point_episodes']} episodes each. Success between two of them is interpolated."
+        )
+    at = {task: steps for task, steps in comparison["at_teacher_steps"].items() if steps}
+    if len(set(at.values())) > 1:
+        yield f"Equal teacher steps: {', '.join(f'{steps:,.0f} for {task}' for task, steps in at.items())}."
+
+
+def troubles(comparison: Comparison) -> list[str]:
+    """A line for each run that has no result, and for each warning."""
+    failures = dict.fromkeys(problem for row in comparison["rows"] for problem in row["problems"])
+    return [*failures, *(f"{run['label']}: {text}" for run in comparison["runs"] for text in run["warnings"])]
+
+
+def to_csv(comparison: Comparison) -> bytes:
+    keys, columns, text = _grid_keys(comparison), _columns(comparison), io.StringIO()
+    names = [f"score_{column.key}" if column.is_score else column.key for column in columns]
+    parts = [name + part for name in names for part in ("", "_low", "_high")]
+    lines: list[list[Any]] = [["line", *keys, "seeds", "finished", *parts, "at_teacher_steps", "problems"]]
+    for row in comparison["rows"]:
+        figures = [column.figure(row) for column in columns]
+        numbers = [n for figure in figures for n in (figure["mean"], *(figure["interval"] or (None, None)))]
+        point = [row["point"].get(key) for key in keys]
+        at = comparison["at_teacher_steps"].get(row["task"])
+        lines.append(
+            [row["line"], *point, row["seeds"], row["finished"], *numbers, at, "; ".join(row["problems"])]
+        )
+    csv.writer(text).writerows(map(_inert, line) for line in lines)
+    return text.getvalue().encode(errors="replace")
+
+
+def _inert(cell: Any) -> str:
+    """Text that a spreadsheet would run as a formula gets an apostrophe."""
+    text = "" if cell is None else as_text(cell)
+    is_formula = isinstance(cell, str) and text.lstrip(" \n").startswith(_FORMULA_STARTS)
+    return f"'{text}" if is_formula else text

@@ -1,0 +1,1 @@
+"""Tries a finished policy, a task or a teacher in the simulator."""
