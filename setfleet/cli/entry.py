@@ -10,7 +10,9 @@ from setfleet.core.errors import InputError, SetfleetError
 def main() -> None:
     os.environ.setdefault("OMP_NUM_THREADS", "1")  # before NumPy and torch start their thread pools
     try:
-        if not robot.run_if_named(sys.argv[1:]):
+        if command := robot.parse(sys.argv[1:]):
+            robot.run(command)
+        else:
             from setfleet.cli.main import run
 
             run()

@@ -7,6 +7,7 @@ import sys
 import threading
 from collections.abc import Callable
 from contextlib import redirect_stdout
+from functools import partial
 from typing import Any, NoReturn
 
 import setfleet
@@ -95,14 +96,18 @@ def _check(yes: bool, as_json: bool, **options: Any) -> None:
     sys.exit(0 if result["ok"] else 1)
 
 
-def run_if_named(arguments: list[str]) -> bool:
-    """Runs the command, if it is one of these."""
+def _operate(**options: Any) -> None:
+    setfleet.operate(**options)
+
+
+def parse(arguments: list[str]) -> Callable[[], None] | None:
+    """The command with its options, if it is one of these."""
     words = next((words for words in COMMANDS if tuple(arguments[: len(words)]) == words), None)
     if not words:
-        return False
+        return None
     purpose, example = COMMANDS[words]
     parser = _Parser(f"setfleet {' '.join(words)}", description=purpose, epilog=example, allow_abbrev=False)
-    add, command = parser.add_argument, {"robot": _robot, "check": _check, "operate": _operate}[words[0]]
+    add = parser.add_argument
     if words[0] != "operate":
         _add_driver(add)
     if words[0] == "check":
@@ -114,12 +119,11 @@ def run_if_named(arguments: list[str]) -> bool:
         _add_running(add)
     elif words[0] == "operate":
         add("--operator", metavar="NAME", required=True, help="Your name in the console.")
-    options = vars(parser.parse_args(arguments[len(words) :]))
+    commands: dict[str, Callable[..., None]] = {"robot": _robot, "check": _check, "operate": _operate}
+    return partial(commands[words[0]], **vars(parser.parse_args(arguments[len(words) :])))
+
+
+def run(command: Callable[[], None]) -> None:
     logging.getLogger("setfleet").setLevel(logging.INFO)
     logging.getLogger("setfleet").addHandler(logging.StreamHandler())
-    command(**options)  # type: ignore[operator]
-    return True
-
-
-def _operate(**options: Any) -> None:
-    setfleet.operate(**options)
+    command()
