@@ -45,8 +45,7 @@ class Allocator:
 
     An operator needs `switch_steps` to reach a robot, and then stays for at least `min_lease`. By "risk" they
     go only to robots that ask, apart from a share of their time on random `audits`. By "random" and
-    "round-robin" they always go. With `triage`, nobody goes to a robot that is already lost, until it has
-    waited for long.
+    "round-robin" they always go. With `triage`, a robot that is already lost waits for those that are not.
     """
 
     def __init__(
@@ -141,7 +140,7 @@ class Allocator:
     def _waiting(self) -> list[int]:
         """The neediest first."""
         asking = [n for n, robot in self._robots.items() if robot.need.asks and robot.leased is None]
-        return sorted((n for n in asking if self._priority(n) >= 1), key=self._priority, reverse=True)
+        return sorted(asking, key=self._priority, reverse=True)
 
     def _yield_to_the_needier(self, movable: list[int]) -> None:
         """Only if that gains more than the way there costs."""

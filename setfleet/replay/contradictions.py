@@ -4,6 +4,7 @@ They are either two valid ways to do the task, which a diffusion policy can keep
 """
 
 from collections import deque
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -11,10 +12,11 @@ import numpy as np
 from setfleet.core.arrays import Array
 from setfleet.core.records import Mode, Segment
 from setfleet.core.spec import TaskSpec
-from setfleet.replay.radii import RadiusRule, radii_of
+from setfleet.replay.radii import RadiusRule, taught_balls
 
 _STEPS = 2048  # the latest taught ones; each is compared with all the others
 _SLACK_STEPS = 2  # a teacher who does the same a moment sooner or later does not disagree
+_STEEPEST = 0.9  # the quantile of steps that shows how fast actions change with the state; above it are jumps
 _LISTED = 10
 
 
@@ -54,20 +56,24 @@ class ContradictionFinder:
         follows = (np.diff(episodes) == 0) & (np.diff(steps) == 1)
         if not follows.any():
             return Contradictions()
-        motion = np.median(np.linalg.norm(np.diff(states, axis=0), axis=1)[follows])
-        distances = np.where(episodes[:, None] == episodes, np.inf, cdist(states, states))
-        own = np.flatnonzero(distances.min(axis=1) <= motion)
-        twins = distances[own].argmin(axis=1)
-        around = (twins[:, None] + np.arange(-_SLACK_STEPS, _SLACK_STEPS + 1)).clip(0, len(names) - 1)
-        around = np.where(episodes[around] == episodes[twins, None], around, twins[:, None])
-        apart = np.linalg.norm(centres[own, None] - centres[around], axis=2)
-        gaps = (apart - radii[own, None] - radii[around]).min(axis=1)
-        found = [n for n in np.argsort(-gaps).tolist() if gaps[n] > self._tolerance]
-        worst: dict[frozenset[int], tuple[TaughtStep, TaughtStep, float]] = {}  # of each pair of episodes
-        for n in found:
-            pair = frozenset(episodes[[own[n], twins[n]]].tolist())
-            worst.setdefault(pair, (names[own[n]], names[twins[n]], float(gaps[n])))
-        return Contradictions(len(own), len(found), tuple(worst.values())[:_LISTED])
+        moves, changes = (np.linalg.norm(np.diff(x, axis=0), axis=1)[follows] for x in (states, centres))
+        # States that differ a little rightly get actions that differ a little.
+        motion, slope = np.median(moves), np.quantile(changes / np.maximum(moves, 1e-6), _STEEPEST)
+        has_twin, disagrees, worst = np.zeros(len(names), bool), np.zeros(len(names), bool), []
+        for first, stop in pairwise([0, *np.flatnonzero(np.diff(episodes)) + 1]):
+            distances = cdist(states[stop:], states[first:stop])  # each later step, to this episode's
+            near = np.flatnonzero(distances.min(axis=1) <= motion)
+            own, twins = stop + near, first + distances[near].argmin(axis=1)
+            around = (twins[:, None] + np.arange(-_SLACK_STEPS, _SLACK_STEPS + 1)).clip(first, stop - 1)
+            apart = np.linalg.norm(centres[own, None] - centres[around], axis=2)
+            gaps = (apart - radii[own, None] - radii[around]).min(axis=1)
+            wide = gaps > self._tolerance + slope * distances[near].min(axis=1)
+            has_twin[own] = has_twin[twins] = disagrees[own[wide]] = disagrees[twins[wide]] = True
+            if wide.any():
+                widest = np.argmax(gaps * wide)
+                worst.append((names[twins[widest]], names[own[widest]], float(gaps[widest])))
+        worst.sort(key=lambda pair: -pair[2])
+        return Contradictions(int(has_twin.sum()), int(disagrees.sum()), tuple(worst[:_LISTED]))
 
     def _latest(self) -> tuple[list[TaughtStep], Array, Array, Array]:
         """Their names, normalised states, centres and radii, episode by episode."""
@@ -80,6 +86,5 @@ class ContradictionFinder:
         names, rows, rules = zip(*sorted(taught[-_STEPS:], key=lambda step: step[0]), strict=True)
         steps = np.array(rows)
         states = np.concatenate([steps["observation"][key] for key in spec.observations], axis=1)
-        centres = box.normalise(steps["taught"])
-        corrections = np.nan_to_num(np.linalg.norm(centres - box.normalise(steps["proposed"]), axis=1))
-        return list(names), spec.state.normalise(states), centres, radii_of(corrections, *np.array(rules).T)
+        centres, _, radii = taught_balls(steps, box, rules)
+        return list(names), spec.state.normalise(states), centres, np.nan_to_num(radii)

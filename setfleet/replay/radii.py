@@ -6,11 +6,12 @@ size of noise drawn anew at each step, and nearly zero for smooth motion. A stea
 
 import math
 from collections import defaultdict
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
-from setfleet.core.arrays import Array
+from setfleet.core.arrays import Array, Rows
 from setfleet.core.records import Mode, Segment
 from setfleet.core.spec import Box
 from setfleet.settings import SetSettings
@@ -27,9 +28,18 @@ class RadiusRule(NamedTuple):
     shake: float = math.inf
 
 
-def radii_of(corrections: Array, ratio: Array | float, shake: Array | float) -> Array:
+class Balls(NamedTuple):
+    centres: Array  # (steps, D): a+, normalised
+    proposed: Array  # a-, normalised; NaN without one
+    radii: Array  # (steps,); NaN without an a-
+
+
+def taught_balls(steps: Rows, box: Box, rules: Sequence[RadiusRule]) -> Balls:
+    """With a rule for each step. Steps that were not taught give NaN."""
+    centres, proposed = box.normalise(steps["taught"]).clip(-1, 1), box.normalise(steps["proposed"])
+    corrections, (ratio, shake) = np.linalg.norm(centres - proposed, axis=1), np.array(rules, np.float32).T
     least = np.minimum(ratio, _LEAST_RATIO) * corrections
-    return np.asarray(np.maximum(least, np.minimum(ratio * corrections, shake)))
+    return Balls(centres, proposed, np.maximum(least, np.minimum(ratio * corrections, shake)))
 
 
 class _Hand:
@@ -62,14 +72,17 @@ class RadiusRules:
         self._hands: dict[str, _Hand] = defaultdict(_Hand)
         self._tails: dict[tuple[int, str], Array] = {}  # the last two steps, while a takeover goes on
 
-    def of_teacher(self, teacher: str) -> RadiusRule:
-        return self._fixed or self._hands[teacher].rule
+    @property
+    def measured(self) -> dict[str, RadiusRule]:
+        """By teacher, as they now stand."""
+        return {name: hand.rule for name, hand in self._hands.items() if math.isfinite(hand.rule.shake)}
 
     def follow(self, segment: Segment) -> RadiusRule:
         """The rule for this segment's corrections."""
-        if not self._fixed:
-            self._note(segment)
-        return self.of_teacher(segment.teacher)
+        if self._fixed:
+            return self._fixed
+        self._note(segment)
+        return self._hands[segment.teacher].rule
 
     def _note(self, segment: Segment) -> None:
         steps, hand, key = segment.steps, self._hands[segment.teacher], (segment.robot, segment.teacher)

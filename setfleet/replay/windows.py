@@ -18,7 +18,7 @@ from setfleet.core.arrays import Array, Rows
 from setfleet.core.batches import window_dtype
 from setfleet.core.records import Cursor, Mode, Outcome, Segment, step_dtype
 from setfleet.core.spec import TaskSpec
-from setfleet.replay.radii import RadiusRule, radii_of
+from setfleet.replay.radii import RadiusRule, taught_balls
 from setfleet.settings import PolicySettings, SetSettings
 
 
@@ -44,7 +44,7 @@ class Windows(NamedTuple):
 
 
 class WindowBuilder:
-    """Follows one robot. The windows do not depend on how its steps were cut into segments."""
+    """Follows one robot. Given their radius rules, it does not matter how steps were cut into segments."""
 
     def __init__(
         self, spec: TaskSpec, policy: PolicySettings, sets: SetSettings, plain_radius: float = 0.0
@@ -123,13 +123,9 @@ class WindowBuilder:
 
     def _balls(self, steps: Rows, taught: Array, rules: list[RadiusRule]) -> tuple[Array, Array, Array]:
         """Each step's centre (steps, D), radius (steps,) and rejected action (steps, D)."""
-        centres = self._box.normalise(np.where(taught[:, None], steps["taught"], steps["sent"])).clip(-1, 1)
-        proposed = self._box.normalise(steps["proposed"])
-        correction = np.linalg.norm(centres - proposed, axis=1)
-        paired = taught & np.isfinite(correction)
-        of_teacher = np.where(
-            paired, radii_of(correction, *np.array(rules, np.float32).T), self._plain_radius
-        )
+        wanted, proposed, radii = taught_balls(steps, self._box, rules)
+        centres = np.where(taught[:, None], wanted, self._box.normalise(steps["sent"]).clip(-1, 1))
+        paired = taught & np.isfinite(radii)
         let_pass = np.where(steps["mode"] == Mode.AUTONOMOUS.value, steps["tolerance"], np.inf)
         rejected = np.where(paired[:, None], proposed.clip(-1, 1), centres).astype(np.float16)
-        return centres, np.where(taught, of_teacher, let_pass), rejected
+        return centres, np.where(paired, radii, np.where(taught, self._plain_radius, let_pass)), rejected

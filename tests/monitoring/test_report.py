@@ -1,6 +1,8 @@
 import csv
 import shutil
 import struct
+from contextlib import closing
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -13,11 +15,12 @@ import setfleet
 from setfleet.core.records import Mode
 from setfleet.deploy.decisions import Decisions
 from setfleet.deploy.monitoring.charts import line_chart, timeline
+from setfleet.replay.log import EpisodeLog
 from setfleet.system.configuration.config import resolve
 from setfleet.system.reports.digest import digest
 from setfleet.system.storage.progress import COLUMNS, Progress
 from setfleet.system.storage.run_folder import RunFolder
-from tests.fakes import QUICK
+from tests.fakes import QUICK, REACH
 from tests.system.test_real_robots import MARKUP, QUIET_BROWSER
 
 
@@ -62,6 +65,26 @@ def test_in_a_browser_it_loads_nothing_plays_its_film_and_shows_names_as_text(ru
     assert [url for url in requested if not url.startswith("data:")] == [path.as_uri()]
 
 
+def test_it_names_teachers_who_contradict_each_other_until_one_is_retracted(tmp_path):
+    run, settings = tmp_path / "run", {"teacher": {"threshold": 0}, "sets": {"radius_ratio": "auto"}}
+    setfleet.train(REACH, out=run, lockstep=True, max_episodes=40, method="dpo", **settings, **QUICK)
+
+    def text():
+        return Path(setfleet.report(run, film=False)).read_text()
+
+    assert " 0 of them have a set" in text()  # the expert is a function of the state
+    assert "scripted shakes by" in text()
+    log = setfleet.read_log(run)
+    opposed = [replace(s, robot=9, teacher="night", steps=s.steps.copy()) for s in log if s.robot == 0]
+    for segment in opposed:
+        segment.steps["taught"] *= -1
+    with closing(EpisodeLog(run / "episodes.log", log.spec)) as writer:
+        writer.append(opposed)
+    assert "night on robot 9" in text()
+    setfleet.retract(run, operator="night")
+    assert " 0 of them have a set" in text()
+
+
 def test_the_timeline_and_the_examples_are_the_logs(run):
     log = setfleet.read_log(run)
     found = digest(log, resolve({"task": "pusht", **QUICK}), [])
@@ -73,7 +96,7 @@ def test_the_timeline_and_the_examples_are_the_logs(run):
         )
         steps = np.concatenate([s.steps for s in segments if s.episode == example.episode])[example.step :]
         np.testing.assert_array_equal(
-            example.taught, log.spec.action.normalise(steps["taught"][: len(example.taught)])
+            example.balls.centres, log.spec.action.normalise(steps["taught"][: len(example.balls.centres)])
         )
         assert example.observations[-1] == steps["observation"][0]
     assert len(examples) == 6

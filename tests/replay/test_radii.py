@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from setfleet.core.batches import window_dtype
 from setfleet.core.codec import encode_segment
 from setfleet.replay.contradictions import ContradictionFinder
-from setfleet.replay.radii import RadiusRule, RadiusRules, radii_of
+from setfleet.replay.radii import RadiusRule, RadiusRules, taught_balls
 from setfleet.replay.service import Replay
 from setfleet.replay.table import MemoryTable
 from setfleet.settings import SetSettings
@@ -27,6 +27,12 @@ def circling(teacher="scripted", noise=0.0, robot=0, episode=0, turn=1, size=4, 
     return [replace(one, teacher=teacher) for one in cut(rows, size, robot, episode)]
 
 
+def radii_of(corrections, *rule):
+    steps = make_steps([True] * len(corrections))
+    steps["taught"], steps["proposed"] = [1, 0], [[1 - size, 0] for size in corrections]
+    return taught_balls(steps, SPEC.action, [RadiusRule(*rule)] * len(steps)).radii
+
+
 @pytest.mark.parametrize("size", [1, 4, 300])
 def test_each_teacher_gets_the_radius_of_their_own_shake(size):
     rules = RadiusRules(SPEC.action, AUTO)
@@ -34,9 +40,9 @@ def test_each_teacher_gets_the_radius_of_their_own_shake(size):
     for segment in (segment for pair in zip(*hands, strict=True) for segment in pair):
         rules.follow(segment)
     corrections = np.array([0.05, 0.1, 2.0])
-    np.testing.assert_allclose(radii_of(corrections, *rules.of_teacher("steady")), 0.1 * corrections)
+    np.testing.assert_allclose(radii_of(corrections, *rules.measured["steady"]), 0.1 * corrections, rtol=1e-5)
     shake = 0.03 * np.sqrt(2 * np.log(2))  # the median length of that noise in two dimensions
-    small, usual, large = radii_of(corrections, *rules.of_teacher("shaky"))
+    small, usual, large = radii_of(corrections, *rules.measured["shaky"])
     assert (small, usual) == (pytest.approx(shake / 2, rel=0.25), pytest.approx(shake, rel=0.25))
     assert large == pytest.approx(0.2)  # a flipped gripper is not excused as noise
 
@@ -45,7 +51,7 @@ def test_each_teacher_gets_the_radius_of_their_own_shake(size):
 def test_a_stated_ratio_is_the_papers_rule(ratio):
     rules = RadiusRules(SPEC.action, SetSettings(radius_ratio=ratio))
     *_, rule = map(rules.follow, circling(noise=0.03))
-    np.testing.assert_allclose(radii_of(np.array([0.1, 2.0]), *rule), [0.1 * ratio, 2 * ratio])
+    np.testing.assert_allclose(radii_of(np.array([0.1, 2.0]), *rule), [0.1 * ratio, 2 * ratio], rtol=1e-5)
 
 
 @given(st.integers(1, 60))
@@ -74,7 +80,8 @@ def test_only_a_teacher_who_does_otherwise_in_the_same_state_is_named():
     agreeing = circling("day"), circling("day", 0.01, episode=1)
     assert contradictions_in(*agreeing) == (450, 0, ())
     assert contradictions_in(agreeing[0]) == contradictions_in() == (0, 0, ())
-    found = contradictions_in(*agreeing, circling("night", robot=1, turn=-1))
-    [(one, other, gap)] = found.worst
-    assert (found.found, {one.teacher, other.teacher}, one.step) == (225, {"day", "night"}, other.step)
-    assert gap == pytest.approx(0.98, abs=0.01)
+    night = [circling("night", robot=1, episode=episode, turn=-1) for episode in range(2)]
+    found = contradictions_in(*agreeing, *night)  # though each step's nearest twin is its own teacher's
+    assert found.found > 0.7 * found.compared > 0
+    assert {(one.teacher, other.teacher) for one, other, _ in found.worst} == {("day", "night")}
+    assert found.worst[0][2] == pytest.approx(0.98, abs=0.03)

@@ -31,6 +31,7 @@ def test_a_takeover_of_32_steps_gives_the_papers_17_windows():
             window["observation"]["state"], steps["observation"]["state"][first : first + 2]
         )
         np.testing.assert_array_equal(window["centre"], chunk["taught"])
+        np.testing.assert_array_equal(window["rejected"], chunk["proposed"].astype(np.float16))
         radii = 0.1 * np.linalg.norm(chunk["taught"] - chunk["proposed"], axis=1)
         np.testing.assert_allclose(window["radius"], [0, *radii[1:]], rtol=1e-6)
 

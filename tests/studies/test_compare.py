@@ -1,5 +1,6 @@
 import csv
 import json
+from itertools import product
 
 import pytest
 from click.testing import CliRunner
@@ -53,7 +54,7 @@ def test_intervals_are_student_t_and_lines_meet_at_equal_effort(tmp_path):
     assert a["success"]["interval"] == pytest.approx([0.2516, 0.7484], abs=1e-4)  # 4.303 * 0.1 / sqrt(3)
     assert b["success"] == {"mean": 1, "interval": None, "seeds": 1}
     assert (a["success_at"]["mean"], b["success_at"]["mean"]) == (0.5, 0.4)  # at 300, where a ends
-    assert [point["at"] for point in b["curves"]["teacher_steps"][::40]] == [200, 300]
+    assert [point["at"] for point in b["curves"]["teacher_steps"][::40]] == [200, 600]
     assert (a["success_last"]["mean"], a["watched_steps"]["mean"]) == (0.35, 7)
     assert (a["steps_to_reach"], b["steps_to_reach"]["mean"]) == (
         {"mean": None, "interval": None, "seeds": 2},
@@ -66,6 +67,27 @@ def test_intervals_are_student_t_and_lines_meet_at_equal_effort(tmp_path):
 def test_a_fine_tuned_run_owes_the_effort_of_the_run_before_it(tmp_path):
     store(tmp_path, ("a", {}, [finished(0, 0, 0)]), ("b", {}, [finished(0, 0, 1, step=10)], "a"))
     assert [row["teacher_steps"]["mean"] for row in setfleet.compare(tmp_path)["rows"]] == [300, 330]
+
+
+def test_a_line_that_starts_later_leaves_the_others_their_comparison(tmp_path):
+    store(tmp_path, ("a", {}, [finished(0, 0, 0.5)]), ("b", {}, [finished(0, 0, 1)], "a"))
+    a, b = setfleet.compare(tmp_path)["rows"]
+    assert (a["success_at"]["mean"], b["success_at"]["mean"]) == (0.5, None)
+    assert [row["curves"]["teacher_steps"][-1]["at"] for row in (a, b)] == [300, 600]
+
+
+def test_effort_to_a_target_has_an_interval_and_says_how_many_got_there(tmp_path):
+    causes = {10: "stop_at_success", 20: "stop_at_success", 300: "max_teacher_steps"}
+    runs = [finished(0, 0, 1, step=step).model_copy(update={"cause": c}) for step, c in causes.items()]
+    store(tmp_path, ("a", {}, runs))
+    printed = CliRunner().invoke(compare, [str(tmp_path)]).stdout
+    assert ("2 of 3 runs" in printed, "330 (0 to 1,557)" in printed) == (True, True)
+
+
+def test_a_line_that_lacks_a_task_gets_no_mean(tmp_path):
+    pairs = [*product("a", ["can", "lift", "square"]), *product("b", ["can", "lift"])]
+    store(tmp_path, *((line, {"task": task}, [finished(0, 0, 1)]) for line, task in pairs))
+    assert [row["line"] for row in setfleet.compare(tmp_path)["rows"] if row["task"] is None] == ["a"]
 
 
 def test_the_mean_over_tasks_takes_only_seeds_that_finished_them_all(tmp_path):

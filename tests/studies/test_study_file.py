@@ -49,6 +49,11 @@ def test_lines_replace_data_index_into_it_and_fix_keys_of_the_grid(tmp_path):
     assert (tuned.settings["data"], tuned.after) == ([{"path": "new"}], mixed.place)
 
 
+def test_a_grid_of_tables_cannot_override_a_line_unnoticed(tmp_path):
+    with pytest.raises(setfleet.InputError, match=r"lines\.clean sets teacher\.noise"):
+        expand(tmp_path, "grid.teacher = [{noise = 0}, {noise = 1}]\nlines.clean.teacher.noise = 0")
+
+
 def test_after_pairs_equal_grid_points(tmp_path):
     found = expand(tmp_path, 'grid.robots = [1, 2]\n[lines.a]\n[lines.b]\nafter = "a"')
     assert [v.after and v.after.label for v in found] == [None, None, "a robots=1", "a robots=2"]

@@ -107,7 +107,7 @@ def series_chart(series: Sequence[Series], x_label: str) -> Element:
     """With a legend. A series' look follows from its place in the list, even if it is empty."""
     shown = [(one, _look(number)) for number, one in enumerate(series) if len(one.x)]
     if not shown:
-        return tag("p", "No range is shared by the finished runs.", class_="empty")
+        return tag("p", "No range is shared by the finished seeds of any line.", class_="empty")
     across, up, parts = _frame(max(float(one.x.max()) for one, _ in shown), 1.0, x_label, share=True)
     lines, legend = [], []
     for (name, x, y, low, high), look in shown:

@@ -60,8 +60,7 @@ class Operators:
         before, self._successes = self._successes, self._run.log.ledger.totals.successes
         self._allocator.tally.successes += self._successes - before
         for robot, (risk, request, is_taught) in report.standings.items():
-            # Until risk means something, each operator teaches one robot whole episodes, to calibrate on.
-            asks = robot < (self._run.config.operators or 0) if report.uncalibrated else bool(request)
+            asks = bool(request) or report.uncalibrated
             self._allocator.note(robot, Need(risk or 0.0, asks, is_taught), report.ticks)
             if asks and robot not in self._allocator.chosen:
                 self.asking_since.setdefault(robot, time.monotonic())

@@ -13,6 +13,7 @@ from setfleet.core.arrays import Array
 from setfleet.deploy.monitoring.charts import Correction, correction_picture, line_chart, tag, timeline
 from setfleet.deploy.monitoring.page import page
 from setfleet.replay.contradictions import Contradictions, TaughtStep
+from setfleet.replay.radii import RadiusRule
 from setfleet.system.storage.run_folder import Summary
 
 _MOST_ROWS = 200
@@ -26,6 +27,7 @@ class Contents:
     takeovers: dict[str, Array]  # by robot
     corrections: dict[str, Correction]  # by caption
     contradictions: Contradictions
+    rules: dict[str, RadiusRule]  # by teacher
     names: dict[int, str]  # of robots
     decisions: list[dict[str, Any]]
     config: str
@@ -131,6 +133,10 @@ def _charts(contents: Contents) -> list[Element]:
             "p",
             "If the policy is almost never inside its sets, set supervision has become behaviour cloning.",
         ),
+        *(
+            tag("p", f"{teacher} shakes by {shake:.3f}, and so has a radius ratio of {ratio:.2f}.")
+            for teacher, (ratio, shake) in contents.rules.items()
+        ),
         tag(
             "div",
             over_time("Policy samples already inside their sets", "inside_share", share=True),
@@ -181,9 +187,8 @@ def _contradictions(contents: Contents) -> list[Element]:
         return []
     text = (
         f"{compared:,} recent taught steps have a twin: nearly the same state, in another episode."
-        f" {found:,} of them have a set that misses their twin's."
-        " That is a second way to do the task, or a mistake to retract."
-    )
+        f" {found:,} of them have a set that misses a twin's."
+    ) + " That is a second way to do the task, or a mistake to retract." * bool(found)
     rows = [[named(one), named(other), round(gap, 2)] for one, other, gap in worst]
     table = _table("The widest gaps, normalised", ["one", "the other", "gap"], rows)
     return [tag("h2", "Corrections that contradict each other"), tag("p", text), *([table] if rows else [])]

@@ -78,6 +78,7 @@ def write_report(
         {names[robot]: taught for robot, taught in takeovers.items()},
         corrections,
         found.contradictions,
+        found.rules,
         names,
         [entry for entry in decisions.entries if entry["what"] in _NOTABLE],
         config.to_toml(),
@@ -89,10 +90,10 @@ def write_report(
 
 def _correction(example: Example, chunks: Array | None) -> tuple[list[int], Correction]:
     """In the two of the first three dimensions, usually the position, along which the teacher moved most."""
-    taught, proposed = example.taught, example.proposed
+    taught, proposed, radii = example.balls
     shown = sorted(np.resize(np.argsort(-np.ptp(taught[:, :3], axis=0)), 2).tolist())
     samples = np.empty((0, 0, 2)) if chunks is None else chunks[:, : len(taught)][..., shown]
-    return shown, Correction(taught[:, shown], proposed[:, shown], example.radii, samples)
+    return shown, Correction(taught[:, shown], proposed[:, shown], np.nan_to_num(radii), samples)
 
 
 def _columns(path: Path) -> dict[str, Array]:

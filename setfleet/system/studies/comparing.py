@@ -1,6 +1,6 @@
 """`setfleet.compare`: a study's results across seeds, as data, as a CSV file and as a page."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -14,14 +14,15 @@ from setfleet.system.studies.measures import (
     Course,
     Measures,
     across_seeds,
-    common_span,
     curve,
     mean_of,
+    shared_effort,
 )
 from setfleet.system.studies.page import render
 from setfleet.system.studies.table import Comparison, Row, to_csv
 
 _ALL_TASKS = "(mean)"
+_PLOTTED = ("teacher_steps", "updates")
 
 
 @dataclass(frozen=True)
@@ -47,27 +48,20 @@ def compare(
     _check(at_teacher_steps, reach, last, manifest.protocol.points)
     runs = _read_runs(folder, manifest.runs)
     tasks = dict.fromkeys(run.entry.task for run in runs)
-    spans = {
-        task: common_span(_courses(r for r in runs if r.entry.task == task), "teacher_steps")
-        for task in tasks
-    }
+    shared = {task: shared_effort(_courses(r for r in runs if r.entry.task == task)) for task in tasks}
     at = {
-        task: at_teacher_steps or (span[1] if span and manifest.protocol.points > 1 else None)
-        for task, span in spans.items()
+        task: at_teacher_steps or (shared[task] if manifest.protocol.points > 1 else None) for task in tasks
     }
     measures = {r.entry.name: r.course.measures(at[r.entry.task], reach, last) for r in runs if r.course}
 
     rows = []
     for place, own in _grouped((run.entry.place, run) for run in runs):
-        courses, task = _courses(own), own[0].entry.task
-        curves = {
-            "teacher_steps": curve(courses, "teacher_steps", spans[task]),
-            "updates": curve(courses, "updates", common_span(courses, "updates")),
-        }
+        task, curves = own[0].entry.task, {effort: curve(_courses(own), effort) for effort in _PLOTTED}
         rows.append(_row(place, own, measures) | {"task": task, "curves": curves})
     pooled = [(_over_tasks(run.entry.place), run) for run in runs if "task" in run.entry.place.point]
     for place, own in _grouped(pooled):
-        if len({run.entry.task for run in own}) > 1:
+        # A mean over fewer tasks would look comparable, and not be.
+        if 1 < len({run.entry.task for run in own}) == len({run.entry.task for _, run in pooled}):
             rows.append(_row(place, own, measures) | {"task": None, "curves": {}})
 
     comparison = {
@@ -152,6 +146,7 @@ def _row(place: Place, runs: Sequence[_Run], measures: dict[str, Measures]) -> R
         "finished": len(seeds),
         **figures,
         "scores": scores,
+        "ended_by": dict(Counter(run.outcome.cause for run in runs if run.course)),
         "problems": [f"{run.entry.label}: {run.outcome.state}: {run.outcome.cause}" for run in problems],
     }
 

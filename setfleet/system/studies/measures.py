@@ -59,13 +59,18 @@ class Course:
         return found | {SCORE + name: value for name, value in final.scores.items()} | final.effort
 
 
-def common_span(courses: Iterable[Course], effort: str) -> tuple[float, float] | None:
+def _common_span(courses: Iterable[Course], effort: str) -> tuple[float, float] | None:
     """The efforts at which every run that spent any has a success."""
     spans = [span for course in courses if (span := course.span(effort))[1]]
     if not spans:
         return None
     first, last = max(span[0] for span in spans), min(span[1] for span in spans)
     return (min(first, last), last) if first * (1 - _SAME_EFFORT) <= last else None
+
+
+def shared_effort(courses: Iterable[Course]) -> float | None:
+    """The most teacher steps that every run with a teacher has had."""
+    return min((last for course in courses if (last := course.span("teacher_steps")[1])), default=None)
 
 
 def mean_of(runs: Sequence[Measures]) -> Measures:
@@ -89,13 +94,14 @@ def across_seeds(values: Sequence[float | None], share: bool = False) -> dict[st
         figure["mean"] = round(mean, 4)
         if len(known) > 1:
             half = float(stdtrit(len(known) - 1, 0.975)) * stdev(known) / math.sqrt(len(known))
-            ends = (mean - half, mean + half)
-            figure["interval"] = [round(min(1.0, max(0.0, end)) if share else end, 4) for end in ends]
+            low = mean - half if min(known) < 0 else max(0.0, mean - half)
+            figure["interval"] = [round(low, 4), round(min(1.0, mean + half) if share else mean + half, 4)]
     return figure
 
 
-def curve(courses: Sequence[Course], effort: str, span: tuple[float, float] | None) -> list[dict[str, Any]]:
-    """Success across seeds at even steps of `span`, where all of them have one."""
+def curve(courses: Sequence[Course], effort: str) -> list[dict[str, Any]]:
+    """Success across seeds at even steps of effort, where all of them have one."""
+    span = _common_span(courses, effort)
     amounts = np.unique(np.linspace(*span, _CURVE_STEPS)).tolist() if span else []
     figures = [
         across_seeds([course.success_at(effort, x) for course in courses], share=True) for x in amounts

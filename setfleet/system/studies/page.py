@@ -17,7 +17,7 @@ th, td { overflow-wrap: normal; vertical-align: bottom; }
 td { white-space: nowrap; border-top: 1px solid var(--line); }
 """
 _CAPTIONS = {
-    "teacher_steps": "Success against teacher steps, over the range that all runs share",
+    "teacher_steps": "Success against teacher steps",
     "updates": "Success against updates",
 }
 

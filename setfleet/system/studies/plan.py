@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from setfleet.core.errors import InputError
+from setfleet.core.errors import FormatError, InputError
 from setfleet.system.configuration.config import RunConfig, differences, merged, resolve
 from setfleet.system.configuration.presets import HUMAN
 from setfleet.system.preflight import RunPlan, plan_new_run
@@ -70,7 +70,10 @@ def finished_runs(runs: list[PlannedRun], folder: StudyFolder) -> dict[str, Outc
     finished = {}
     for run in runs:
         name = run.entry.name
-        record = folder.read_record(name)
+        try:
+            record = folder.read_record(name)
+        except FormatError as error:
+            raise FormatError(f"{error}; delete it, and that run is done again") from None
         if record and record.outcome.state == "finished":
             for change in _changes(record.recipe, run.recipe):
                 raise InputError(

@@ -85,6 +85,8 @@ def _axes(study: Study, name: str, line: Mapping[str, Any]) -> dict[str, list[An
             raise InputError(f"grid key {key!r} needs a list of one or more values, not {values!r}")
         if len(values) <= MAX_RUNS and any(value in values[:n] for n, value in enumerate(values)):
             raise InputError(f"grid key {key!r} lists a value twice")
+        for clash in fixed.keys() & {leaf for value in values for leaf, _ in leaves({key: value})}:
+            raise InputError(f"lines.{name} sets {clash}, and so would its grid key {key!r}; leave one out")
     return axes
 
 

@@ -10,6 +10,7 @@ from setfleet.system.studies.folder import as_text
 Comparison = dict[str, Any]  # as `setfleet.compare` returns it
 Row = dict[str, Any]
 _EFFORTS = ("teacher_steps", "watched_steps", "episodes", "updates")
+_TARGET = "stop_at_success"
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 
 
@@ -28,7 +29,7 @@ class _Column(NamedTuple):
         if figure["mean"] is None:
             is_telling = figure["seeds"] or (self.key == "steps_to_reach" and row["finished"])
             return f"{figure['seeds']} of {row['finished']} seeds" if is_telling else "-"
-        if self.key in _EFFORTS and not self.is_score:
+        if self.key in _EFFORTS and not self.is_score and _TARGET not in row["ended_by"]:  # then a budget
             return f"{figure['mean']:{style}}"
         ends = figure["interval"]
         return (
@@ -38,8 +39,8 @@ class _Column(NamedTuple):
 
 def _columns(comparison: Comparison) -> list[_Column]:
     """Those that any row has."""
-    rows, at = comparison["rows"], set(comparison["at_teacher_steps"].values()) - {None}
-    effort = f"{min(at):,.0f}" if len(at) == 1 else "equal"
+    rows, at = comparison["rows"], set(comparison["at_teacher_steps"].values())
+    effort = f"{min(at):,.0f}" if len(at) == 1 and None not in at else "equal"
     successes = [
         _Column("success", "final success", ".2f"),
         _Column("success_last", f"mean of last {comparison['last']}", ".2f"),
@@ -52,23 +53,34 @@ def _columns(comparison: Comparison) -> list[_Column]:
     return [c for c in (*successes, *scores, *efforts) if c.is_score or any(c.key in row for row in rows)]
 
 
-def _grid_keys(comparison: Comparison) -> list[str]:
-    return list(dict.fromkeys(key for row in comparison["rows"] for key in row["point"]))
+def _places(comparison: Comparison) -> tuple[list[str], list[list[Any]]]:
+    """The keys that tell rows apart, and each row's values for them, or None."""
+    rows = comparison["rows"]
+    several = len({row["task"] for row in rows}) > 1
+    points = [({"task": row["task"]} if several else {}) | row["point"] for row in rows]
+    keys = list(dict.fromkeys(key for point in points for key in point))
+    return keys, [[point.get(key) for key in keys] for point in points]
+
+
+def _reached(row: Row) -> str:
+    return f"{row['ended_by'].get(_TARGET, 0)} of {sum(row['ended_by'].values())} runs"
 
 
 def cells(comparison: Comparison) -> list[list[str]]:
     """The headings, and then each row."""
-    keys, columns = _grid_keys(comparison), _columns(comparison)
+    rows, (keys, places), columns = comparison["rows"], _places(comparison), _columns(comparison)
+    has_target = any(_TARGET in row["ended_by"] for row in rows)
     body = [
         [
             row["line"],
-            *(as_text(row["point"].get(key, "")) for key in keys),
+            *("" if value is None else as_text(value) for value in place),
             f"{row['finished']} of {row['seeds']}",
+            *[_reached(row)] * has_target,
             *(column.text(row) for column in columns),
         ]
-        for row in comparison["rows"]
+        for row, place in zip(rows, places, strict=True)
     ]
-    return [["line", *keys, "seeds", *(column.heading for column in columns)], *body]
+    return [["line", *keys, "seeds", *["met the target"] * has_target, *(c.heading for c in columns)], *body]
 
 
 def notes(comparison: Comparison) -> Iterator[str]:
@@ -83,7 +95,7 @@ def notes(comparison: Comparison) -> Iterator[str]:
             f"{comparison['point_episodes']} episodes each. Success between two of them is interpolated."
         )
     at = {task: steps for task, steps in comparison["at_teacher_steps"].items() if steps}
-    if len(set(at.values())) > 1:
+    if at and len(set(comparison["at_teacher_steps"].values())) > 1:
         yield f"Equal teacher steps: {', '.join(f'{steps:,.0f} for {task}' for task, steps in at.items())}."
 
 
@@ -94,17 +106,28 @@ def troubles(comparison: Comparison) -> list[str]:
 
 
 def to_csv(comparison: Comparison) -> bytes:
-    keys, columns, text = _grid_keys(comparison), _columns(comparison), io.StringIO()
+    (keys, places), columns, text = _places(comparison), _columns(comparison), io.StringIO()
     names = [f"score_{column.key}" if column.is_score else column.key for column in columns]
     parts = [name + part for name in names for part in ("", "_low", "_high")]
-    lines: list[list[Any]] = [["line", *keys, "seeds", "finished", *parts, "at_teacher_steps", "problems"]]
-    for row in comparison["rows"]:
+    lines: list[list[Any]] = [
+        ["line", *keys, "seeds", "finished", *parts, "at_teacher_steps", "ended_by", "problems"]
+    ]
+    for row, point in zip(comparison["rows"], places, strict=True):
         figures = [column.figure(row) for column in columns]
         numbers = [n for figure in figures for n in (figure["mean"], *(figure["interval"] or (None, None)))]
-        point = [row["point"].get(key) for key in keys]
+        endings = "; ".join(f"{cause}: {count}" for cause, count in row["ended_by"].items())
         at = comparison["at_teacher_steps"].get(row["task"])
         lines.append(
-            [row["line"], *point, row["seeds"], row["finished"], *numbers, at, "; ".join(row["problems"])]
+            [
+                row["line"],
+                *point,
+                row["seeds"],
+                row["finished"],
+                *numbers,
+                at,
+                endings,
+                "; ".join(row["problems"]),
+            ]
         )
     csv.writer(text).writerows(map(_inert, line) for line in lines)
     return text.getvalue().encode(errors="replace")
