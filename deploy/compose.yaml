@@ -19,10 +19,11 @@ services:
       - -c
       - >-
         exec setfleet train ${TASK:-can} --out shift $$(test -f shift/config.toml && echo --resume)
-        --port 8765 --set gateway.host=0.0.0.0 --set gateway.insecure=true
+        --realtime --port 8765 --set gateway.host=0.0.0.0 --set gateway.insecure=true
         --metrics-port 9464 --set metrics_host=0.0.0.0
     init: true
-    shm_size: 4gb # Ray's object store
+    hostname: localhost # for the console's link, which it prints
+    shm_size: 11gb # with less, Ray may put its object store on disk
     stop_grace_period: 30s
     ports: ["127.0.0.1:8765:8765"]
     volumes: ["runs:/runs"]

@@ -87,6 +87,10 @@ class PolicySettings(Section):
         return self.history, self.horizon, self.image_history
 
     @property
+    def last_sampling_time(self) -> int:
+        return 0 if self.spacing == "leading" else round(self.diffusion_steps / self.inference_steps) - 1
+
+    @property
     def is_large(self) -> bool:
         """Whether arithmetic outweighs overheads, so that a GPU, bf16, compiling or more threads pay."""
         return self.network == "unet" or self.encoder != "small" or max(self.widths) >= 1024

@@ -1,5 +1,6 @@
 import os
 import shutil
+import socket
 import subprocess
 from contextlib import ExitStack
 from ctypes.util import find_library
@@ -65,3 +66,11 @@ def two_hosts(require_programs):
 def renderer(require_programs):
     if not find_library("OSMesa"):
         require_programs("OSMesa (libosmesa6)")
+
+
+@pytest.fixture
+def closed_port():
+    """An address of our own that refuses every connection."""
+    with socket.socket() as held:
+        held.bind(("127.0.0.1", 0))
+        yield f"http://127.0.0.1:{held.getsockname()[1]}"

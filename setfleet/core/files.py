@@ -16,9 +16,10 @@ def write_atomically(path: Path, content: bytes, durable: bool = True, private: 
     """Readers see the old content or the new, whenever the writer dies."""
     partial = path.with_name(f".{path.name}.partial")
     try:
+        if private:
+            partial.unlink(missing_ok=True)
+            partial.touch(0o600)  # from the start, since an open file outlasts a later change of mode
         with partial.open("wb") as file:
-            if private:
-                partial.chmod(0o600)
             file.write(content)
             if durable:
                 file.flush()

@@ -9,6 +9,7 @@ import numpy as np
 
 _OUTPUT_MAX = [0.05] * 3 + [0.5] * 3  # metres and radians
 _NOT_ARMS = ("torso", "head", "base", "legs")  # which robosuite 1.5 configures even for a robot without them
+_OPPOSED = ("default", "opposed", "single-arm-opposed")
 ROBOSUITE, GYM = 1, 2  # robomimic's `type`
 
 
@@ -41,7 +42,13 @@ class EnvSettings:
         """Ours are Pandas under robosuite's pose controller, at its default scale."""
         if others := set(np.ravel(self.options.get("robots", "Panda"))) - {"Panda"}:
             return f"its robot is a {others.pop()}, not a Panda"
-        for arm in _arm_controllers(self.options.get("controller_configs")):
+        configs, has_two = self.options.get("controller_configs"), str(self.name).startswith("TwoArm")
+        if has_two and (layout := self.options.get("env_configuration", "default")) not in _OPPOSED:
+            return f"its arms stand {layout}, not opposed"
+        usual_frame = "base" if "body_parts" in json.dumps(configs) else "world"  # robosuite 1.5, or earlier
+        for arm in _arm_controllers(configs):
+            if has_two and arm.get("input_ref_frame", usual_frame) == "base":
+                return "its actions are in the frames of two turned bases, not in the world's"
             if arm["type"] != "OSC_POSE":
                 return f"its controller is {arm['type']}, not OSC_POSE"
             if np.ravel(scale := arm.get("output_max", _OUTPUT_MAX)).tolist() != _OUTPUT_MAX:

@@ -8,10 +8,10 @@ from typing import Any
 from setfleet.core.errors import FormatError, InputError, unknown_name
 from setfleet.core.files import thin_out, write_atomically
 from setfleet.deploy.decisions import Decisions
+from setfleet.deploy.wire import CHANNELS
 from setfleet.policy import tensor_file
 from setfleet.policy.bundle import Bundle
 
-CHANNELS = ("latest", "stable")
 _MAX_KEPT = 64
 
 
@@ -25,14 +25,14 @@ class Versions:
 
     def keep(self, bundle: Bundle) -> None:
         self._folder.mkdir(exist_ok=True)
-        write_atomically(new := self._path(bundle.version), bundle.encode())
+        write_atomically(new := self.path(bundle.version), bundle.encode())
         self._decisions.refresh()
         standing = self._decisions.standing
-        chosen = {self._path(version) for version in (standing.pinned or 0, *standing.stable)}
+        chosen = {self.path(version) for version in (standing.pinned or 0, *standing.stable)}
         thin_out([path for path in self._kept() if path not in chosen and path != new], _MAX_KEPT)
 
     def read(self, version: int) -> Bundle:
-        return Bundle.read(self._path(version))
+        return Bundle.read(self.path(version))
 
     def newest_kept(self) -> Bundle | None:
         for path in reversed(self._kept()):
@@ -105,12 +105,12 @@ class Versions:
     def _secured(self, version: int) -> int:
         """Once it is known to be whole, and is among the kept ones."""
         bundle = self.load(version)
-        if not self._path(version).exists():
+        if not self.path(version).exists():
             self.keep(bundle)
         return version
 
     def _kept(self) -> list[Path]:
         return sorted(self._folder.glob("[0-9]" * 10 + ".safetensors"))
 
-    def _path(self, version: int) -> Path:
+    def path(self, version: int) -> Path:
         return self._folder / f"{version:010d}.safetensors"

@@ -2,7 +2,7 @@
 
 import math
 import re
-from typing import Any
+from typing import Any, Literal, get_args
 
 import msgpack
 import numpy as np
@@ -11,7 +11,8 @@ from setfleet.core.errors import FormatError, InputError
 
 Message = dict[str, Any]
 PROTOCOL = 1
-TOKEN_VARIABLE = "SETFLEET_TOKEN"
+Channel = Literal["latest", "stable"]
+CHANNELS = get_args(Channel)
 MAX_BYTES = 2**24
 MAX_DEPTH = 8
 MAX_VALUES = 2**16  # in all of a message's lists and maps; an array counts as a few

@@ -26,4 +26,5 @@ def make_scheduler(settings: PolicySettings) -> DDPMScheduler:
         **scheduler_config(settings), variance_type="fixed_small", clip_sample_range=1 / settings.offset_scale
     )
     scheduler.set_timesteps(settings.inference_steps)
+    scheduler.timesteps = scheduler.timesteps[: settings.inference_steps]  # rounding can add a time of -1
     return scheduler

@@ -16,6 +16,7 @@ from setfleet.core.errors import RunError
 from setfleet.replay.table import as_bytes, as_records
 
 os.environ.setdefault("KERAS_HOME", os.devnull)  # else importing TensorFlow writes to the home folder
+os.environ.update(no_grpc_proxy="127.0.0.1")  # else gRPC dials even its own process through $http_proxy
 
 import reverb
 import tensorflow as tf

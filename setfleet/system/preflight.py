@@ -10,6 +10,7 @@ from setfleet.core.files import read_toml
 from setfleet.core.spec import RECORDED, TaskSpec
 from setfleet.deploy.gateway.access import listen
 from setfleet.deploy.robot.spec_file import read_spec
+from setfleet.deploy.wire import MAX_BYTES
 from setfleet.policy.bundle import Bundle
 from setfleet.replay.log import LogReader
 from setfleet.settings import CameraSettings
@@ -29,6 +30,7 @@ from setfleet.tasks.pusht.task import PUSHT
 
 _FOR_ANY_TEACHER = ("name", "shadow_steps", "replan_when_watched")
 _ADDABLE = {"scorer", "candidates"}  # to the weights of --init
+_MESSAGE_OVERHEAD = 2**18  # bytes, for what a request holds beside its observations
 _SMALLEST_CROP = 16  # pixels
 
 
@@ -50,6 +52,8 @@ def plan_new_run(given: configs.Layer) -> RunPlan:
     config = configs.resolve(given)
     for file in (source for source in config.data if source.path):
         open_source(file)  # to refuse it now, if it cannot be read
+        if file.mapping:
+            plugins.load("mapping", file.mapping)  # also so that a cluster is sent its module
     source = read_bundle(config.init) if config.init else None
     inherited: dict[str, Any] = {"policy": source.settings.model_dump(exclude={"scorer"})} if source else {}
     origin = config.init or (config.data[0].path if config.is_offline else None)
@@ -123,6 +127,11 @@ def _check(config: RunConfig, spec: TaskSpec) -> None:
         endpoint.close()
     if config.port is not None:
         listen(config.gateway, config.port).close()
+        if config.policy.history * spec.observation_dtype.itemsize > MAX_BYTES - _MESSAGE_OVERHEAD:
+            raise InputError(
+                f"{config.policy.history} observations exceed a message's {MAX_BYTES // 2**20} MiB; "
+                "lower policy.history, or the size of the pictures"
+            )
     if config.address:
         require_reachable(config.address)
     elif spec.images and config.has_simulator and config.task in BUILT_IN.keys() - {PUSHT.name}:

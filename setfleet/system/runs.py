@@ -1,10 +1,13 @@
 """What can be done with a run from outside it: load its policy and log, watch it, steer it."""
 
 import time
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from setfleet.core.errors import InputError, RunError
 from setfleet.core.files import PathLike, read_json, read_toml, write_json
+from setfleet.deploy.decisions import Decisions
+from setfleet.deploy.versions import Versions
 from setfleet.policy.bundle import Bundle
 from setfleet.replay.log import LogReader
 from setfleet.settings import Compute, Precision
@@ -18,15 +21,23 @@ if TYPE_CHECKING:
 _POLL_SECONDS = 0.1
 
 
-def read_bundle(run: PathLike) -> Bundle:
-    """From a run folder, or from a bundle file itself."""
+def bundle_path(run: PathLike) -> Path:
+    """A bundle file itself, or a run's policy. Weights that were rolled back or rejected are not that."""
     folder = RunFolder(run)
     if folder.path.is_file():
-        return Bundle.read(folder.path)
+        return folder.path
     folder.require_run()
+    decisions = Decisions(folder.decisions)
+    if decisions.standing.pinned or decisions.standing.gate_is_shut:
+        versions = Versions(folder.weights, decisions)
+        return versions.path(versions.latest())
     if not folder.policy.exists():
         raise InputError(f"{folder.path} has no {folder.policy.name}; --resume writes it from a checkpoint")
-    return Bundle.read(folder.policy)
+    return folder.policy
+
+
+def read_bundle(run: PathLike) -> Bundle:
+    return Bundle.read(bundle_path(run))
 
 
 def load_policy(

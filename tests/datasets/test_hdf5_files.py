@@ -9,6 +9,7 @@ import pytest
 
 import setfleet
 from setfleet.core.records import Mode, Outcome
+from setfleet.datasets.robosuite_settings import EnvSettings
 from setfleet.system.data.files import open_recording
 from tests.datasets.recordings import episodes_in, pictures_in, refusal
 
@@ -219,3 +220,25 @@ def test_a_file_without_episodes_is_refused_with_the_reason(path, damage, messag
     write(path, {"data/demo_0": DEMO})
     damage(path)
     assert message in refusal(path)
+
+
+@pytest.mark.parametrize(
+    ("options", "cause"),
+    [
+        ({"controller_configs": {"type": "OSC_POSE"}}, None),
+        ({"controller_configs": {"body_parts": {"right": {"type": "OSC_POSE"}}}}, "turned bases"),
+        (
+            {
+                "controller_configs": {
+                    "body_parts": {"right": {"type": "OSC_POSE", "input_ref_frame": "world"}}
+                }
+            },
+            None,
+        ),
+        ({"env_configuration": "parallel"}, "not opposed"),
+    ],
+)
+def test_two_arms_are_replayed_only_where_their_actions_mean_what_ours_do(options, cause):
+    found = EnvSettings("TwoArmLift", True, True, options).unlike_our_arms
+    assert cause in found if cause else found is None
+    assert EnvSettings("Lift", True, True, options).unlike_our_arms is None

@@ -65,6 +65,7 @@ def test_the_token_from_the_environment_opens_every_role(tmp_path, monkeypatch):
 def test_a_roles_token_in_the_environment_stays_that_roles(tmp_path, monkeypatch):
     monkeypatch.setenv("SETFLEET_TOKEN", token := Keys.of(tmp_path / "keys").token("robot"))
     assert Keys.of(tmp_path / "keys").roles(token) == {"robot"}
+    assert not Keys.of(tmp_path / "another run's").roles(token)
 
 
 def test_pages_from_elsewhere_are_refused_even_with_a_token(tmp_path):

@@ -12,6 +12,7 @@ import setfleet
 from setfleet.core.records import Outcome
 from setfleet.deploy.fake_arm import FakeArm
 from setfleet.deploy.robot.guard import Guard
+from setfleet.deploy.robot.memory import Memory
 from setfleet.deploy.robot.preflight import try_inputs
 from setfleet.deploy.robot.spacemouse import SpaceMouse
 from setfleet.tasks.catalogue import BUILT_IN
@@ -117,3 +118,13 @@ def test_a_move_starts_from_where_the_hand_is_after_the_question(tmp_path, monke
     arm = quick_arm()
     setfleet.check_robot(arm, confirm=lambda question: not arm.pose.__setitem__(0, 0.6), spool=tmp_path)
     assert abs(arm.commands[0][0] - 0.6) <= 0.03
+
+
+def test_it_leaves_alone_an_arm_that_may_be_running_or_stopped_under_another_name(tmp_path):
+    left = Memory(tmp_path, "left")
+    for change in (lambda: None, lambda: (left.latch("stopped"), left.close())):
+        change()
+        with pytest.raises(setfleet.InputError, match="'left' is running or stopped"):
+            setfleet.check_robot("examples.arm:Arm", spool=tmp_path)
+    left.unlatch()
+    assert setfleet.check_robot("examples.arm:Arm", spool=tmp_path)["ok"]

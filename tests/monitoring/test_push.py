@@ -73,8 +73,9 @@ class StandIn(BaseHTTPRequestHandler):
 
 
 @pytest.fixture
-def grafana(monkeypatch):
-    monkeypatch.setenv("no_proxy", "*")
+def grafana(monkeypatch, closed_port):
+    monkeypatch.setenv("no_proxy", "")
+    monkeypatch.setenv("http_proxy", closed_port)
     monkeypatch.setenv("GRAFANA_TOKEN", "right")
     with ThreadingHTTPServer(("127.0.0.1", 0), StandIn) as server:
         server.state = {

@@ -6,7 +6,7 @@ from diffusers import DDIMScheduler
 from benchmarks.workloads import history_of
 from setfleet.policy.diffusion import DiffusionPolicy
 from setfleet.policy.planner import Planner
-from setfleet.policy.schedule import scheduler_config
+from setfleet.policy.schedule import make_scheduler, scheduler_config
 from setfleet.policy.weights import load_weights
 from setfleet.settings import PolicySettings
 from setfleet.system.configuration.config import resolve
@@ -58,3 +58,12 @@ def test_observations_far_outside_their_bounds_stay_bounded():
     windows = make_windows(1, PolicySettings(), spec=SPEC)
     windows["observation"]["object_position"] = 1e6
     assert random_policy(PolicySettings()).condition(windows["observation"]).features.abs().max() == 5
+
+
+@pytest.mark.parametrize("spacing", ["leading", "trailing"])
+def test_every_number_of_inference_steps_has_as_many_times(spacing):
+    for steps in range(1, 101):
+        settings = PolicySettings(inference_steps=steps, spacing=spacing)
+        times = make_scheduler(settings).timesteps.tolist()
+        assert len(times) == steps
+        assert 0 <= times[-1] == pytest.approx(settings.last_sampling_time, abs=1)

@@ -1,5 +1,8 @@
 """One contract for every table."""
 
+import os
+import subprocess
+import sys
 from collections import Counter
 from contextlib import closing
 from functools import partial
@@ -60,3 +63,14 @@ def test_later_windows_are_sampled_after_a_bounded_delay(table):
     table.insert(numbered(10, 20))
     numbers(table.sample(2048, seed=0))
     assert min(numbers(table.sample(100, seed=0))) >= 10
+
+
+def test_reverb_ignores_a_proxy(closed_port):
+    pytest.importorskip("reverb")
+    program = (
+        "import numpy as np; from setfleet.replay.reverb_table import ReverbTable;"
+        "rows = np.ones(1, [('x', 'u1', 4)]); table = ReverbTable(rows.dtype, 1);"
+        "table.insert(rows); assert table.sample(1, 0) == rows; table.close()"
+    )
+    proxied = {**os.environ, "http_proxy": closed_port, "no_proxy": "", "no_grpc_proxy": ""}
+    subprocess.run([sys.executable, "-c", program], env=proxied, check=True, timeout=60)

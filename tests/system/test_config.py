@@ -74,3 +74,19 @@ def test_resuming_can_leave_a_stored_choice_to_setfleet_again():
     stored = tomllib.loads(resolve({"task": "can", "threads": 1, "compile": False}).to_toml())
     resumed = resolve_resumed(stored, {"threads": "auto", "compile": "auto"})
     assert (resumed.threads, resumed.compile) == (None, None)
+
+
+def test_a_run_that_becomes_a_shift_loses_its_limits():
+    stored = resolve({"task": "can"}).model_dump(exclude_none=True)
+    assert resolve_resumed(stored, {}).max_episodes == 150
+    shift = resolve_resumed(stored, {"port": 0})
+    assert (shift.max_episodes, shift.stop_at_success) == (None, None)
+
+
+def test_a_cluster_is_sent_the_modules_of_mappings():
+    assert resolve({"task": "can", "data": [{"path": "x", "mapping": "lab:f"}]}).references == ["lab:f"]
+
+
+def test_a_sampler_that_would_never_step_is_refused():
+    with pytest.raises(InputError, match="no step below time 9"):
+        resolve({"task": "can", "learner": {"targets": "snap", "target_time": 8}})

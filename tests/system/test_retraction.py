@@ -95,3 +95,15 @@ def test_a_retraction_that_hits_nothing_is_refused(tmp_path, given, cause):
     train(run := tmp_path / "run", max_updates=1)
     with pytest.raises(InputError, match=cause):
         setfleet.retract(run, **given)
+
+
+def test_weights_that_were_rolled_back_are_not_the_runs_policy(tmp_path):
+    run = tmp_path / "run"
+    setfleet.train(REACH, out=run, lockstep=True, max_updates=20, **QUICK)
+    newest, pinned = setfleet.load_policy(run).weight_version, setfleet.rollback(run)
+    setfleet.train(REACH, out=tmp_path / "next", init=run, lockstep=True, max_updates=0)
+    assert setfleet.load_policy(run).weight_version == pinned < newest
+    assert read_bundle(tmp_path / "next").checksum == read_bundle(run).checksum
+    assert setfleet.load_policy(run / "policy.safetensors").weight_version == newest
+    setfleet.unpin(run)
+    assert setfleet.load_policy(run).weight_version == newest

@@ -13,12 +13,9 @@ from urllib.parse import urlsplit
 
 from setfleet.core.errors import InputError
 from setfleet.core.files import read_json, write_atomically
+from setfleet.core.tokens import ROLES, secret, strong_secret
 from setfleet.deploy.robot.address import is_loopback
-from setfleet.deploy.wire import TOKEN_VARIABLE
 from setfleet.settings import GatewaySettings
-
-ROLES = ("robot", "operator", "viewer")
-_MIN_SECRET = 16  # characters, once other machines can guess at it
 
 
 @dataclass(frozen=True)
@@ -35,12 +32,11 @@ class Keys:
             made = {"run": secrets.token_hex(8), "secret": secrets.token_hex(32)}
             write_atomically(path, json.dumps(made).encode(), private=True)
         stored = read_json(path, default=None)
-        own, given = cls(stored["run"], stored["secret"]), os.environ.get(TOKEN_VARIABLE, "").strip()
-        # A role's token that was exported for a client must not become the key to every role.
-        return cls(own.run, given) if given and not own.roles(given) else own
+        return cls(stored["run"], secret() or stored["secret"])
 
     def token(self, role: str) -> str:
-        return hmac.digest(self.secret.encode(), f"{self.run} {role}".encode(), "sha256").hex()[:32]
+        digest = hmac.digest(self.secret.encode(), f"{self.run} {role}".encode(), "sha256")
+        return f"{role}-{digest.hex()[:32]}"
 
     def roles(self, token: str) -> set[str]:
         def matches(known: str) -> bool:
@@ -82,8 +78,8 @@ def listen(settings: GatewaySettings, port: int) -> socket.socket:
                 f"on {settings.host}, tokens would cross the network unencrypted; "
                 "set gateway.certificate and gateway.key, or gateway.insecure"
             )
-        if 0 < len(os.environ.get(TOKEN_VARIABLE, "").strip()) < _MIN_SECRET:
-            raise InputError(f"beyond loopback, {TOKEN_VARIABLE} needs at least {_MIN_SECRET} characters")
+        if secret():
+            strong_secret("beyond loopback")
     tls_context(settings)
     try:
         family = socket.AF_INET6 if ":" in settings.host else socket.AF_INET

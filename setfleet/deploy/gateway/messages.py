@@ -7,7 +7,7 @@ from pydantic import AfterValidator, BaseModel, ConfigDict, Field, TypeAdapter, 
 
 from setfleet.core.errors import FormatError
 from setfleet.core.records import FIRST_REAL_ROBOT
-from setfleet.deploy.wire import checked_name
+from setfleet.deploy.wire import Channel, checked_name
 
 T = TypeVar("T")
 Name = Annotated[str, AfterValidator(checked_name)]
@@ -36,7 +36,7 @@ class Hello(Strict):
     name: Name
     number: Annotated[int, Field(ge=FIRST_REAL_ROBOT, lt=2**31)]
     spec: dict[str, Any]
-    channel: Literal["latest", "stable"]
+    channel: Channel
     hands: Annotated[list[HandOutline], Field(min_length=1, max_length=16)]
     projection: Annotated[list[Point], Field(min_length=3, max_length=3)] | None
 

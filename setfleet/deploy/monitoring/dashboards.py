@@ -1,7 +1,6 @@
 """Builds the Grafana dashboards, and the files that set up Grafana and Prometheus for them."""
 
 import json
-import os
 import re
 from collections.abc import Sequence
 from pathlib import Path
@@ -20,12 +19,12 @@ from grafana_foundation_sdk.models.dashboard import (
     VariableRefresh,
 )
 
+from setfleet.core import tokens
 from setfleet.core.errors import InputError
 from setfleet.core.files import PathLike
 from setfleet.deploy.monitoring.alerts import alert_rules
 from setfleet.deploy.monitoring.panels import DASHBOARDS, Panel
 from setfleet.deploy.monitoring.vitals import scrape_token
-from setfleet.deploy.wire import TOKEN_VARIABLE
 
 TAG = "setfleet"
 SOURCE_UID = "setfleet-prometheus"
@@ -79,6 +78,9 @@ def build(name: str) -> dict[str, Any]:
     for number, panel in enumerate(DASHBOARDS[name], start=1):
         built.with_panel(_panel(panel).id(number))
     plain: dict[str, Any] = json.loads(JSONEncoder().encode(built.build()))
+    for marks in plain["annotations"]["list"]:
+        if "expr" in marks:
+            marks["step"] = "5s"  # at Grafana's own 60 s, most decisions would fall between two looks
     return plain
 
 
@@ -109,7 +111,7 @@ def export_dashboards(
         ):
             raise InputError(f"a target is HOST:PORT, not {target!r}")
     job: dict[str, Any] = {"job_name": "setfleet", "static_configs": [{"targets": list(targets)}]}
-    if secret := os.environ.get(TOKEN_VARIABLE, "").strip():
+    if secret := tokens.secret():
         job["authorization"] = {"credentials": scrape_token(secret)}
     provider = {
         "name": TAG,

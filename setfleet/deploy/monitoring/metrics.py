@@ -1,7 +1,6 @@
 """A run's Prometheus endpoint. The only module that imports prometheus-client."""
 
 import hmac
-import os
 import socket
 import socketserver
 import threading
@@ -17,9 +16,9 @@ from prometheus_client.exposition import ThreadingWSGIServer
 from prometheus_client.utils import floatToGoString
 
 from setfleet.core.errors import InputError
+from setfleet.core.tokens import secret, strong_secret
 from setfleet.deploy.monitoring.vitals import EFFECT_BUCKETS, RobotVitals, Vitals, scrape_token
 from setfleet.deploy.robot.address import is_loopback
-from setfleet.deploy.wire import TOKEN_VARIABLE
 
 _MODES = ("autonomous", "takeover", "hold", "play", "fault")
 _DECISIONS = ("promote", "rollback", "retract", "stop")
@@ -148,11 +147,7 @@ class Endpoint:
 
     def __init__(self, host: str, port: int) -> None:
         self.vitals: Vitals | None = None
-        self._token = os.environ.get(TOKEN_VARIABLE, "").strip()
-        if not self._token and not is_loopback(host):
-            raise InputError(
-                f"to serve metrics on {host}, set {TOKEN_VARIABLE}, which a scrape must then present"
-            )
+        self._token = secret() if is_loopback(host) else strong_secret(f"to serve metrics on {host}")
         registry = CollectorRegistry()
         registry.register(self)
         self._app = make_wsgi_app(registry)

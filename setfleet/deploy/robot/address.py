@@ -12,7 +12,8 @@ from websockets.exceptions import InvalidStatus
 
 from setfleet.core.errors import InputError
 from setfleet.core.files import PathLike
-from setfleet.deploy.wire import MAX_BYTES, TOKEN_VARIABLE
+from setfleet.core.tokens import TOKEN_VARIABLE
+from setfleet.deploy.wire import MAX_BYTES
 
 _SCHEMES = {"ws": "ws", "http": "ws", "wss": "wss", "https": "wss"}
 

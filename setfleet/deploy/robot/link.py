@@ -99,23 +99,25 @@ class Link:
         logger.info(f"connected to {self._address.url}")
         self._deliver(welcome)
         self._due.set()
-        talking = asyncio.create_task(self._talk(connection))
+        tasks = [asyncio.create_task(side(connection)) for side in (self._listen, self._talk)]
         try:
-            while True:
-                message = self._checked(wire.decode(await connection.recv()))
-                if message["type"] == "logged":
-                    self._logged = Cursor(*message["cursor"])
-                    self._due.set()
-                else:
-                    self._deliver(message)
-                if talking.done():
-                    talking.result()
+            await asyncio.gather(*tasks)  # ends with the first error of either
         except asyncio.CancelledError:
             await connection.close(reason="goodbye")
             raise
         finally:
-            talking.cancel()
-            await asyncio.gather(talking, return_exceptions=True)
+            for task in tasks:
+                task.cancel()
+            await asyncio.gather(*tasks, return_exceptions=True)
+
+    async def _listen(self, connection: ClientConnection) -> None:
+        while True:
+            message = self._checked(wire.decode(await connection.recv()))
+            if message["type"] == "logged":
+                self._logged = Cursor(*message["cursor"])
+                self._due.set()
+            else:
+                self._deliver(message)
 
     def _checked(self, message: Message) -> Message:
         if message["type"] == "refusal":
@@ -123,14 +125,15 @@ class Link:
         return message | {"received_at": time.monotonic()}
 
     async def _talk(self, connection: ClientConnection) -> None:
-        while True:
-            await self._due.wait()
-            self._due.clear()
-            for kind in list(self._newest):
-                await connection.send(wire.encode(self._newest.pop(kind)))
-            if segments := self._next_steps():
-                await connection.send(wire.encode({"type": "steps", "segments": segments}))
-                self._due.set()
+        with suppress(ConnectionClosed):  # `_listen` reports that, after any refusal that came before it
+            while True:
+                await self._due.wait()
+                self._due.clear()
+                for kind in list(self._newest):
+                    await connection.send(wire.encode(self._newest.pop(kind)))
+                if segments := self._next_steps():
+                    await connection.send(wire.encode({"type": "steps", "segments": segments}))
+                    self._due.set()
 
     def _next_steps(self) -> list[bytes]:
         spool = self._spool

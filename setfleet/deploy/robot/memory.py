@@ -51,6 +51,19 @@ class Memory:
         """Why the robot is stopped, if it is."""
         return (self._latch.read_text("utf-8") or "stopped") if self._latch.exists() else None
 
+    def busy_neighbours(self) -> list[str]:
+        """The names of this computer's other robots that are running or stopped."""
+        names = []
+        for file in sorted(set(self.folder.parent.glob(f"*/{self._file.name}")) - {self._file}):
+            with file.with_name("lock").open("a") as lock:
+                try:
+                    fcntl.flock(lock, fcntl.LOCK_SH | fcntl.LOCK_NB)
+                    is_busy = file.with_name(self._latch.name).exists()
+                except BlockingIOError:
+                    is_busy = True
+            names += [read_json(file, default={}).get("name", "")] * is_busy
+        return names
+
     def latch(self, reason: str) -> None:
         self._latch.touch()  # an empty file fits on a full disk
         write_atomically(self._latch, reason.encode())

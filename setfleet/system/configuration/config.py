@@ -169,6 +169,9 @@ class RunConfig(Section):
             raise ValueError("lockstep uses the memory table, because Reverb's sampling cannot be seeded")
         if self.learner.target_time >= self.policy.diffusion_steps:
             raise ValueError("learner.target_time must be below policy.diffusion_steps")
+        if self.learner.targets == "snap" and self.learner.target_time < self.policy.last_sampling_time:
+            lowest = self.policy.last_sampling_time
+            raise ValueError(f"the snap sampler has no step below time {lowest}; raise learner.target_time")
         if self.sets.windows == "fully-taught" and self.teacher.takeover_steps < self.policy.horizon:
             raise ValueError(
                 "a takeover shorter than policy.horizon gives no fully taught window; "
@@ -205,7 +208,8 @@ class RunConfig(Section):
     @property
     def references(self) -> list[str]:
         """The `module:attribute` names of the user's own code."""
-        return list(filter(plugins.is_reference, (self.task, self.method, self.teacher.name)))
+        mappings = (source.mapping for source in self.data if source.mapping)
+        return list(filter(plugins.is_reference, (self.task, self.method, self.teacher.name, *mappings)))
 
     def to_toml(self) -> str:
         return tomli_w.dumps(self.model_dump(exclude_none=True))
@@ -245,7 +249,9 @@ def resolve_stored(stored: Layer, here: Layer) -> RunConfig:
 
 
 def resolve_resumed(stored: Layer, given: Layer) -> RunConfig:
-    before, after = _validated(stored), _validated(_overridden(stored, given))
+    opens_gateway = given.get("port") is not None and stored.get("port") is None  # so it is now a shift
+    before = _validated(stored)
+    after = _validated(_overridden(_without_limits(stored) if opens_gateway else stored, given))
     for key, (old, new) in differences(before, after):
         if key not in _ADJUSTABLE and key.split(".")[0] not in _ADJUSTABLE_SECTIONS:
             raise InputError(f"--resume cannot change {key} from {old!r} to {new!r}; start anew with --init")

@@ -4,7 +4,7 @@ import os
 import subprocess
 import sys
 
-from setfleet.deploy.wire import TOKEN_VARIABLE
+from setfleet.core.tokens import TOKEN_VARIABLE
 from setfleet.system.configuration.config import RunConfig
 from setfleet.system.storage.run_folder import RunFolder
 

@@ -3,6 +3,7 @@
 import time
 from collections.abc import Callable
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 from setfleet.core.arrays import Rows
@@ -31,11 +32,13 @@ class RealFleet:
         self.summary: dict[str, Any] | None = None  # once the gateway is up
         self._run, self._learning, self._fleet = run, learning, fleet
         files = Keys.of(folder.keys), folder.decisions.absolute(), folder.weights.absolute()
+        named = config.gateway.model_dump(include={"certificate", "key"}, exclude_none=True)
+        tls = {key: str(Path(name).expanduser().absolute()) for key, name in named.items()}  # for any node
         compute, shadow_steps = config.planner_compute._replace(compile=False), config.teacher.shadow_steps
         self._opening = Opening(
             run.spec,
             config.policy,
-            config.gateway,
+            config.gateway.model_copy(update=tls),
             config.port or 0,
             *files,
             compute,

@@ -1,17 +1,15 @@
 """Runs one node of a Ray cluster, on the address that the user gives."""
 
 import ipaddress
-import os
 import socket
 import time
 from urllib.parse import urlsplit
 
 from setfleet.core.errors import InputError, RunError
+from setfleet.core.tokens import strong_secret
 from setfleet.system.processes.interrupts import Interrupts
-from setfleet.system.processes.quiet import TOKEN_VARIABLE
 from setfleet.system.storage.journal import logger
 
-MIN_TOKEN_LENGTH = 16
 _CONNECT_SECONDS = 3.0
 _LOOK_SECONDS = 0.2
 
@@ -41,12 +39,7 @@ def cluster_join(head: str, ip: str) -> None:
 
 
 def _run_node(ip: str, port: int | None, head: str | None) -> None:
-    token = os.environ.get(TOKEN_VARIABLE, "")
-    if len(token) < MIN_TOKEN_LENGTH:
-        raise InputError(
-            f"set {TOKEN_VARIABLE} to one secret of at least {MIN_TOKEN_LENGTH} characters on every machine; "
-            "`openssl rand -hex 32` makes one"
-        )
+    token = strong_secret("on every machine alike")
     _require_own_address(ip, port or 0)
     from setfleet.system.processes.ray_runtime import running_node
 

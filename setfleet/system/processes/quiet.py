@@ -9,7 +9,6 @@ from pathlib import Path
 
 import psutil
 
-TOKEN_VARIABLE = "SETFLEET_TOKEN"
 # Ray reads these once, when it is imported.
 _BEFORE_IMPORT = {
     "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # else it looks up a route to a public address

@@ -4,7 +4,6 @@ The only module that imports Ray.
 """
 
 import logging
-import os
 import secrets
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future
@@ -13,6 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from setfleet.core.errors import InputError, RunError, describe
+from setfleet.core.tokens import TOKEN_VARIABLE, secret
 from setfleet.system.configuration.config import RunConfig
 from setfleet.system.processes import quiet
 from setfleet.system.processes.layout import GATEWAY, Host, WorkerLostError
@@ -27,7 +27,7 @@ from ray._raylet import AuthenticationTokenLoader  # type: ignore[attr-defined] 
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy  # noqa: E402
 
 _NO_TPUS = {"TPU": 0.0}  # else Ray may ask a metadata service about them
-_WRONG_TOKEN = f"the cluster did not accept the token; set {quiet.TOKEN_VARIABLE} to that of its nodes"
+_WRONG_TOKEN = f"the cluster did not accept the token; set {TOKEN_VARIABLE} to that of its nodes"
 # Over half, so that no two learners share a GPU, with room for the planners beside it.
 _GPU_SHARES, _PLANNER_GPU_SHARE = {"learner": 0.55, "replay": 0.0}, 0.0001
 _NICENESS = {GATEWAY: 0, "replay": 3, "learner": 6, "evaluator": 12}
@@ -91,7 +91,7 @@ def _session(address: str | None, references: list[str]) -> ExitStack:
     if ray.is_initialized():
         raise InputError("this process is already connected to Ray; call ray.shutdown() first")
     with ExitStack() as stack:
-        token = os.environ.get(quiet.TOKEN_VARIABLE) or (None if address else secrets.token_hex(32))
+        token = secret() or (None if address else secrets.token_hex(32))
         if address:
             stack.enter_context(quiet_ray(token))
             stack.callback(ray.shutdown)
@@ -159,6 +159,7 @@ class RayLayout:
         self._hosts: dict[str, Any] = {}
         # A run that is a task of a sweep has its actors on the sweep's Ray, and they end with that task.
         is_task = ray.is_initialized() and ray.get_runtime_context().worker.mode == ray.WORKER_MODE
+        self._gpu_shares = {"replay": 0.0} if is_task else _GPU_SHARES  # the runs of a sweep share GPUs
         self._cleanup = ExitStack() if is_task else _session(config.address, config.references)
         self.cores, self.gpus = (int(ray.cluster_resources().get(kind, 0)) for kind in ("CPU", "GPU"))
 
@@ -211,7 +212,7 @@ class RayLayout:
         wants_gpu = bool(plans_on_gpu) if worker == GATEWAY else self._config.device != "cpu"
         chosen, gpus = place_learner(nodes, here, wants_gpu)
         strategy = NodeAffinitySchedulingStrategy(chosen, soft=False)
-        share = _GPU_SHARES.get(worker, _PLANNER_GPU_SHARE)
+        share = self._gpu_shares.get(worker, _PLANNER_GPU_SHARE)
         return {**options, "scheduling_strategy": strategy, "num_gpus": gpus * share}
 
 

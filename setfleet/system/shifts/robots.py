@@ -23,7 +23,7 @@ from setfleet.deploy.robot.operator_device import relay
 from setfleet.deploy.robot.preflight import Preflight, try_inputs
 from setfleet.deploy.robot.spacemouse import SpaceMouse
 from setfleet.deploy.robot.spec_file import read_spec
-from setfleet.deploy.wire import checked_name
+from setfleet.deploy.wire import CHANNELS, checked_name
 from setfleet.system.processes.interrupts import Interrupts
 
 logger = logging.getLogger("setfleet")
@@ -134,7 +134,7 @@ def run_robot(
     """
     address = Address.of(gateway, token, ca_file, insecure)
     for kind, value, valid in (
-        ("channel", channel, ("latest", "stable")),
+        ("channel", channel, CHANNELS),
         ("activity", activity, ACTIVITIES),
     ):
         if value is not None and value not in valid:
@@ -178,6 +178,9 @@ def check_robot(
     """`problems` lists what is wrong. A real robot is moved only if `confirm` agrees, once for each move."""
     confirm = confirm or ((lambda question: True) if _is_fake(driver) else None)
     _, memory = _memory(driver, name, spool)
+    if name is None and not _is_fake(driver) and (others := memory.busy_neighbours()):
+        memory.close()
+        raise InputError(f"{others[0]!r} is running or stopped here, and may be this arm; give its --name")
     with closing(memory), _connected(driver, spec, limits, 0, fake) as setup:
         for line in setup.limits.describe():
             logger.info(line)

@@ -7,7 +7,8 @@ from typing import Any
 
 from setfleet.core.errors import InputError
 from setfleet.core.files import PathLike
-from setfleet.deploy.gateway.access import ROLES, Keys, base_url, listen
+from setfleet.core.tokens import ROLES
+from setfleet.deploy.gateway.access import Keys, base_url, listen
 from setfleet.deploy.gateway.news import Opening
 from setfleet.policy.bundle import Bundle
 from setfleet.system.components import build_gateway

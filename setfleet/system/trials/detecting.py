@@ -20,6 +20,7 @@ from setfleet.deploy.monitoring.page import page_path
 from setfleet.policy.bundle import Bundle
 from setfleet.system.components import build_evaluator
 from setfleet.system.configuration.config import RunConfig
+from setfleet.system.runs import bundle_path
 from setfleet.system.storage.run_folder import RunFolder
 from setfleet.system.trials.roc_page import write_roc_page
 from setfleet.system.trials.scoring import score_despite_errors
@@ -55,7 +56,7 @@ def calibrate(
         score_despite_errors(results)
         traces = _enough([result.trace for result in results if result.trace], episodes)
         found = calibrating.calibrate(traces, config.help.false_alarms, "rollouts", bundle.updates)
-        write_atomically(folder.policy, replace(bundle, calibration=found).encode())
+        write_atomically(bundle_path(run), replace(bundle, calibration=found).encode())
     above = rank_from_top(found.episodes, config.help.false_alarms)
     return {
         "false_alarms": found.false_alarms,
