@@ -10,6 +10,9 @@ _WAIT_STEPS = 400  # of waiting weigh as much as a risk of 1
 _HIGHEST_RISK = 3.0  # so that a hopeless robot does not shut the others out
 _LOST_RISK = 1.75  # past this, a rescue is long, and shows the policy states that it should never reach
 
+# A robot asks once it has gone wrong, but a weak policy learns from being corrected before that.
+_AUDITS_PER_FAILURE, _RECENT_EPISODES = 3.0, 12
+
 
 class Need(NamedTuple):
     risk: float = 0.0
@@ -26,6 +29,7 @@ class Tally:
     unanswered: int = 0  # requests that ended before anybody came
     audits: int = 0
     successes: int = 0  # episodes of all robots
+    recent_failures: float = 0.0  # as a share of those
 
 
 @dataclass
@@ -44,7 +48,7 @@ class Allocator:
     """`note` how each robot has fared, then `assign`.
 
     An operator needs `switch_steps` to reach a robot, and then stays for at least `min_lease`. By "risk" they
-    go only to robots that ask, apart from a share of their time on random `audits`. By "random" and
+    go only to robots that ask, apart from a share of their time on `audits` of others. By "random" and
     "round-robin" they always go. With `triage`, a robot that is already lost waits for those that are not.
     """
 
@@ -81,7 +85,8 @@ class Allocator:
     def note(self, number: int, need: Need, steps: int) -> None:
         robot, tally = self._robots.setdefault(number, _Robot()), self.tally
         tally.robot_steps += steps
-        self._audit_steps += self._audits * steps * self._operators / len(self._robots)
+        audits = max(self._audits, min(1.0, _AUDITS_PER_FAILURE * tally.recent_failures))
+        self._audit_steps += audits * steps * self._operators / len(self._robots)
         if robot.leased is None or robot.leased < self._switch_steps:
             tally.waiting_steps += steps * robot.need.asks
             robot.waited += steps * robot.need.asks
@@ -94,6 +99,12 @@ class Allocator:
             tally.requests, robot.answered = tally.requests + 1, robot.leased is not None
         tally.unanswered += robot.need.asks and not need.asks and not robot.answered
         robot.need = need
+
+    def note_episodes(self, successes: int, failures: int) -> None:
+        """The more fail, the more time goes to audits."""
+        tally, ended = self.tally, successes + failures
+        tally.successes += successes
+        tally.recent_failures += (failures - ended * tally.recent_failures) / max(_RECENT_EPISODES, ended)
 
     def place(self, present: Collection[int], attended: Collection[int]) -> None:
         """In place of `assign`, for operators who choose for themselves."""
@@ -122,9 +133,11 @@ class Allocator:
             self._last = next((number for number in free if number > self._last), free[0])
             return self._last
         if self._rule == "risk":
-            if self._audit_steps < self._shortest:
+            calm = [number for number in free if not self._robots[number].need.asks]
+            if self._audit_steps < self._shortest or not calm:
                 return next((number for number in self._waiting() if number in free), None)
-            self._audit_steps, self.tally.audits = 0.0, self.tally.audits + 1
+            self._audit_steps = min(self._audit_steps - self._shortest, self._shortest)
+            self.tally.audits, free = self.tally.audits + 1, calm
         return int(self._random.choice(free))
 
     def _keep_only(self, present: Collection[int]) -> dict[int, _Robot]:

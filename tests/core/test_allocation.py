@@ -59,8 +59,16 @@ def test_while_nobody_asks_operators_only_audit_and_the_controls_stay_busy():
     assert busy_share(allocator()) == 0
     assert busy_share(allocator(audits=0.05)) == pytest.approx(0.05, rel=0.1)
     assert busy_share(allocator(rule="random")) == 1
+    (failing := allocator()).note_episodes(successes=90, failures=10)
+    assert busy_share(failing) == pytest.approx(0.3, rel=0.1)
     visited = [robot for now in shift(allocator(rule="round-robin"), lambda _: {}, 35)[1::5] for robot in now]
     assert visited == [0, 1, 2, 3, 4, 5, 0]
+
+
+def test_audits_go_to_robots_that_do_not_ask_and_leave_the_rest_of_the_time_to_those_that_do():
+    asking = dict.fromkeys(range(4), Need(1.2, True))
+    turns = Counter(r for now in shift(allocator(audits=0.3), lambda _: asking, 2000) for r in now)
+    assert (turns[4] + turns[5]) / turns.total() == pytest.approx(0.3, abs=0.1)
 
 
 def test_a_request_that_ends_before_anybody_comes_is_unanswered():

@@ -3,7 +3,7 @@
 import time
 from collections.abc import Iterable
 from contextlib import suppress
-from dataclasses import asdict, fields
+from dataclasses import asdict, fields, replace
 from statistics import fmean
 from typing import Any
 
@@ -27,15 +27,16 @@ class Operators:
         config, helping = run.config, run.config.help
         self.standings: dict[int, Standing] = {}
         self.asking_since: dict[int, float] = {}  # of robots that have nobody
-        self._run, self._allocator, self._successes = run, None, run.log.ledger.totals.successes
+        self._run, self._allocator, self._counted = run, None, replace(run.log.ledger.totals)
         if config.operators and config.simulated_robots:
             rules = helping.allocation, helping.min_lease, helping.switch_steps, helping.audits
             self._allocator = Allocator(
                 config.operators, *rules, seed=config.seed + run.log.length, triage=True
             )
+            earlier: dict[str, Any] = {"recent_failures": 1.0}  # until episodes say otherwise
             with suppress(FormatError):
-                earlier = read_json(run.folder.summary, default={}).get("operators") or {}
-                self._allocator.tally = Tally(*(earlier.get(field.name, 0) for field in fields(Tally)))
+                earlier |= read_json(run.folder.summary, default={}).get("operators") or {}
+            self._allocator.tally = Tally(*(earlier.get(field.name, 0) for field in fields(Tally)))
 
     @property
     def steps(self) -> int:
@@ -57,8 +58,9 @@ class Operators:
         self.standings |= report.standings
         if not self._allocator:
             return
-        before, self._successes = self._successes, self._run.log.ledger.totals.successes
-        self._allocator.tally.successes += self._successes - before
+        before, self._counted = self._counted, replace(self._run.log.ledger.totals)
+        successes = self._counted.successes - before.successes
+        self._allocator.note_episodes(successes, self._counted.episodes - before.episodes - successes)
         for robot, (risk, request, is_taught) in report.standings.items():
             asks = bool(request) or report.uncalibrated
             self._allocator.note(robot, Need(risk or 0.0, asks, is_taught), report.ticks)
