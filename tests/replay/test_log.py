@@ -61,7 +61,7 @@ def test_repeats_are_stored_and_counted_once_even_after_reopening(path):
     log.append(SEGMENTS)
     log.close()
     assert path.read_bytes() == WHOLE
-    assert log.ledger.totals == Totals(steps=12, teacher_steps=8, episodes=4)
+    assert log.ledger.totals == Totals(steps=12, teacher_steps=8, watched_steps=4, episodes=4)
 
 
 def test_damage_at_any_byte_costs_at_most_the_rest_of_one_episode(path):
