@@ -18,11 +18,13 @@ from setfleet.tasks.arms.control import TURN
 from setfleet.tasks.arms.manipulation import Manipulation
 from setfleet.tasks.arms.scene import OPEN, REACH
 from setfleet.tasks.catalogue import BUILT_IN
+from setfleet.tasks.maze.task import FLOOR, POINT_REACH
 from setfleet.tasks.opengl import choose_backend
 from setfleet.tasks.options import TaskOptions
 from setfleet.tasks.pusht.task import ARENA, PUSHER_REACH
 
 T = TypeVar("T")
+_PLANAR = {"pusht": ("pusher_position", ARENA, PUSHER_REACH), "maze": ("position", FLOOR, POINT_REACH)}
 _SETTLING_TICKS = 3  # of a hold, after which time stands still, so that waiting does not use up the episode
 _SIMULATION = ThreadPoolExecutor(1)  # OpenGL belongs to one thread, and a driver is called from three
 
@@ -44,8 +46,9 @@ class FakeArm:
             keys = [(f"{prefix}hand_position", f"{prefix}hand_rotation") for prefix in simulator.prefixes]
             self.limits = Limits(tuple(replace(hand, position=a, rotation=b) for a, b in keys))
         else:
-            hand = HandLimits("pusher_position", ARENA, PUSHER_REACH, 2 * PUSHER_REACH * rate)
-            self.limits = Limits((replace(hand, offset_scale=PUSHER_REACH),))
+            position, floor, reach = _PLANAR[task]
+            hand = HandLimits(position, floor, reach, 2 * reach * rate)
+            self.limits = Limits((replace(hand, offset_scale=reach),))
         self._visible = not isinstance(simulator, Manipulation) or _can_render()
         self._make_robot = lambda: simulator.make_robot(replace(options, filmed=self._visible))
         self._seeds = (derive_seed(Stream.TRAINING, seed, episode) for episode in count())

@@ -66,6 +66,10 @@ def test_every_panel_has_data_counters_equal_the_log_and_a_killed_robot_is_down(
         "memory",
         *QUICK_FLAGS,
     ]
+    setfleet.generate_data(
+        "pusht", out=tmp_path / "demos", episodes=3
+    )  # risk needs successes to calibrate on
+    flags += ["--data", tmp_path / "demos"]
     flags += ["--set", "evaluation.every=30", "--set", "evaluation.episodes=1", "--set", "max_steps=40"]
     with (
         subprocess.Popen(

@@ -11,9 +11,9 @@ from setfleet.core.records import Outcome
 from setfleet.core.spec import Box, TaskSpec
 from setfleet.tasks.options import TaskOptions
 
-_FLOOR = Box((0.0, 0.0), (5.0, 5.0), "m")
+FLOOR = Box((0.0, 0.0), (5.0, 5.0), "m")
 _RATE_HZ, _MAX_STEPS = 10.0, 250
-_REACH, _GOAL_RADIUS, _SHORTEST_TRIP = 0.2, 0.15, 1.0  # metres
+POINT_REACH, _GOAL_RADIUS, _SHORTEST_TRIP = 0.2, 0.15, 1.0  # metres
 _PICTURE = 384
 
 
@@ -25,14 +25,14 @@ class Maze:
         if options.obs == "image" or options.control == "velocity":
             raise InputError("maze has only state observations and absolute control")
         observations = {
-            "position": _FLOOR,
-            "last_move": Box((-_REACH,) * 2, (_REACH,) * 2, "m"),
-            "goal": _FLOOR,
+            "position": FLOOR,
+            "last_move": Box((-POINT_REACH,) * 2, (POINT_REACH,) * 2, "m"),
+            "goal": FLOOR,
             "goal_offset": Box((-1.0,) * 2, (1.0,) * 2, "tanh((goal - position) / 0.5 m)"),
             "wall_ranges": Box((0.0,) * 8, (1.0,) * 8, "m, every 45 degrees, up to 1"),
         }
         return TaskSpec(
-            self.name, observations, _FLOOR, "absolute", "floor", _RATE_HZ, anchors={"position": 0}
+            self.name, observations, FLOOR, "absolute", "floor", _RATE_HZ, anchors={"position": 0}
         )
 
     def make_robot(self, options: TaskOptions = TaskOptions()) -> "Point":
@@ -61,8 +61,8 @@ class Point:
         self._sense()
 
     def step(self, action: Array) -> Array:
-        trail, move = self._trail, _FLOOR.clip(action) - self._trail[-1]
-        move *= _REACH / max(_REACH, math.hypot(*move))
+        trail, move = self._trail, FLOOR.clip(action) - self._trail[-1]
+        move *= POINT_REACH / max(POINT_REACH, math.hypot(*move))
         free = self._walls.free_length(trail[-1], move, 1.0)
         trail.append(trail[-1] + free * move)
         if len(trail) > 2:
@@ -95,10 +95,10 @@ class Point:
         return np.asarray(self._planned[1], np.float32)
 
     def reward(self) -> float:
-        return 1 - math.dist(self._trail[-1], self._goal) / math.hypot(*_FLOOR.high)
+        return 1 - math.dist(self._trail[-1], self._goal) / math.hypot(*FLOOR.high)
 
     def render(self) -> Array:
-        picture, scale = Image.new("RGB", (_PICTURE, _PICTURE), "white"), _PICTURE / _FLOOR.high[0]
+        picture, scale = Image.new("RGB", (_PICTURE, _PICTURE), "white"), _PICTURE / FLOOR.high[0]
         draw = ImageDraw.Draw(picture)
         for wall in self._walls.WALLS:
             draw.rectangle((scale * wall).tolist(), "slategray")
@@ -111,11 +111,11 @@ class Point:
 
     def projection(self) -> Array:
         """From (x, y, 1) to that picture's (right, down, 1), as shares of its size."""
-        return np.diag([*1 / np.array(_FLOOR.high), 1])
+        return np.diag([*1 / np.array(FLOOR.high), 1])
 
     def _free_point(self) -> Array:
         while (
-            self._walls.clearance(*(point := self._random.uniform(_FLOOR.low, _FLOOR.high)))
+            self._walls.clearance(*(point := self._random.uniform(FLOOR.low, FLOOR.high)))
             < self._planners.MARGIN
         ):
             pass
