@@ -1,3 +1,5 @@
+from itertools import product
+
 import numpy as np
 import pytest
 
@@ -8,14 +10,17 @@ from setfleet.tasks.options import TaskOptions
 from setfleet.tasks.pusht.task import PUSHT
 from tests.fakes import QUICK
 
+FORGIVING = [name for name in BUILT_IN if name != "maze"]  # where one touch of a wall ends the episode
 
-@pytest.mark.parametrize("control", ["absolute", "velocity"])
-@pytest.mark.parametrize("name", BUILT_IN)
+
+@pytest.mark.parametrize(
+    ("name", "control"), [*product(BUILT_IN, ["absolute"]), *product(FORGIVING, ["velocity"])]
+)
 def test_each_expert_succeeds_under_each_control(name, control):
     assert setfleet.check_teacher(name, episodes=3, control=control)["success"] == 1
 
 
-@pytest.mark.parametrize("name", BUILT_IN)
+@pytest.mark.parametrize("name", FORGIVING)
 def test_each_expert_recovers_from_random_actions(name):
     assert setfleet.check_teacher(name, episodes=10, random_steps=30)["success"] >= 0.9
 

@@ -23,6 +23,18 @@ def test_both_planners_arrive_and_the_random_tree_is_far_rougher():
     assert roughness["rrt"] > 10 * roughness[None]
 
 
+def test_the_expert_recovers_from_random_moves_that_touch_no_wall():
+    robot, random, outcomes = MAZE.make_robot(), np.random.default_rng(0), []
+    for seed in range(20):
+        robot.reset(seed)
+        for _ in range(3):
+            robot.step(robot.expert_action() + random.normal(0, 0.02, 2))
+        while robot.outcome is Outcome.RUNNING:
+            robot.step(robot.expert_action())
+        outcomes.append(robot.outcome)
+    assert outcomes.count(Outcome.SUCCESS) >= 19
+
+
 def test_the_longest_step_cannot_jump_a_wall():
     robot = MAZE.make_robot()
     robot.reset(0)
