@@ -72,7 +72,7 @@ def test_the_papers_image_policy_trains_through_the_same_classes(tmp_path):
 
 
 def test_the_resnet_has_the_published_size_and_no_batch_norm():
-    *trunk, _ = encoder = resnet18()
+    *trunk, _ = encoder = resnet18(imagenet=False)
     assert sum(p.numel() for layer in trunk for p in layer.parameters()) == 11_176_512
     assert not any(isinstance(module, torch.nn.BatchNorm2d) for module in encoder.modules())
 
