@@ -46,8 +46,6 @@ class ContradictionFinder:
             self._recent.append((segment, rule))
 
     def find(self) -> Contradictions:
-        from scipy.spatial.distance import cdist
-
         if not self._recent:
             return Contradictions()
         names, states, centres, radii = self._latest()
@@ -56,6 +54,8 @@ class ContradictionFinder:
         follows = (np.diff(episodes) == 0) & (np.diff(steps) == 1)
         if not follows.any():
             return Contradictions()
+        from scipy.spatial.distance import cdist  # slow to import, and every run ends with a report
+
         moves, changes = (np.linalg.norm(np.diff(x, axis=0), axis=1)[follows] for x in (states, centres))
         # States that differ a little rightly get actions that differ a little.
         motion, slope = np.median(moves), np.quantile(changes / np.maximum(moves, 1e-6), _STEEPEST)

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from itertools import count
 from typing import Any
 
-from setfleet.core.records import Cursor, Mode, Segment
+from setfleet.core.records import Cursor, Segment
 
 SCRIPTED = "scripted"
 _REMEMBERED = 200
@@ -35,7 +35,7 @@ class Corrections:
 
     def note(self, segment: Segment) -> None:
         """Takes each robot's segments once, in order."""
-        if segment.teacher == SCRIPTED or not (segment.steps["mode"] == Mode.TAKEOVER.value).any():
+        if segment.teacher == SCRIPTED or not segment.taught_steps:
             return
         last, stop = self._newest.get(segment.robot), segment.first_step + len(segment.steps)
         if last and (last.operator, last.episode, last.stop) == (segment.teacher, *segment.start):

@@ -15,9 +15,8 @@ class HelpQueue:
 
     def __init__(self, operators: int | None, settings: HelpSettings, rate_hz: float) -> None:
         rules = settings.allocation, settings.min_lease, settings.switch_steps, settings.audits
-        self._allocator = Allocator(
-            operators or 0, *rules, seed=0, triage=False
-        )  # a person can reset a robot
+        # No triage, since a person can reset a robot that is lost.
+        self._allocator = Allocator(operators or 0, *rules, seed=0, triage=False)
         self._operators = operators or 0
         self._proposed: dict[int, float] = {}  # by robot: until when, even if it does not ask
         self._rate_hz, self._ticks = rate_hz, int(time.monotonic() * rate_hz)
