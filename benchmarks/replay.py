@@ -9,6 +9,7 @@ from benchmarks.timing import Result, more_is_better, rates, worst_of
 from benchmarks.watching import share_of_learner_time, watched
 from benchmarks.workloads import can, random_windows
 from setfleet.core.batches import Batch, Position
+from setfleet.replay.private_port import admit_again
 from setfleet.replay.service import Order, Replay
 from setfleet.system.components import build_table
 from setfleet.system.processes.ray_runtime import RayLayout
@@ -33,6 +34,7 @@ class _PlainServer:
         self._table = ReverbTable(windows.dtype, _WINDOWS)
         self._table.insert(windows)
         self._table.sample(1, seed=0)  # sends them
+        admit_again(self._table.port)
 
     def port(self) -> int:
         return self._table.port

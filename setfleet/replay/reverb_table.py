@@ -1,18 +1,14 @@
-"""The table on a Reverb server, which this process starts and only this machine can reach."""
+"""The table on a Reverb server, which this process starts and no other can reach."""
 
 import os
-import socket
-import stat
 import tempfile
 from collections import deque
-from contextlib import suppress
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from setfleet.core.arrays import Array, Rows
-from setfleet.core.errors import RunError
+from setfleet.replay.private_port import admit_again, admit_no_more, confine_to_loopback, free_port
 from setfleet.replay.table import as_bytes, as_records
 
 os.environ.setdefault("KERAS_HOME", os.devnull)  # else importing TensorFlow writes to the home folder
@@ -44,18 +40,18 @@ class ReverbTable:
             max_size=capacity,
             rate_limiter=reverb.rate_limiters.MinSize(1),  # the learner paces itself
         )
-        with socket.create_server(
-            ("127.0.0.1", 0)
-        ) as probe:  # Reverb's own choice listens on every interface
-            self.port: int = probe.getsockname()[1]
+        self.port = free_port()  # Reverb's own search listens on every interface
         # Reverb insists on a checkpoint folder. The log replaces its checkpoints, so none is written.
         with tempfile.TemporaryDirectory() as unused:
             self._server = reverb.Server(
                 [table], self.port, checkpointer=reverb.checkpointers.DefaultCheckpointer(unused)
             )
-        _confine_to_loopback(self.port)
+        confine_to_loopback(self.port)
         self._address = f"127.0.0.1:{self.port}"
-        self._writer = reverb.Client(self._address).trajectory_writer(num_keep_alive_refs=1)
+        client = reverb.Client(self._address)
+        client.server_info(timeout=_TIMEOUT_MS // 1000)  # connects
+        admit_no_more(self.port)
+        self._writer = client.trajectory_writer(num_keep_alive_refs=1)
         self._unsent: deque[Array] = deque(maxlen=capacity)
         self._blocks: Any = None
         self._drawn: Array = np.empty((0, dtype.itemsize), np.uint8)
@@ -104,20 +100,9 @@ class ReverbTable:
         options = tf.data.Options()
         options.autotune.enabled = False  # it would grow the buffers, and with them the samples' age
         options.threading.private_threadpool_size = 1
-        return iter(samples.batch(block).map(lambda sample: sample.data).with_options(options))
-
-
-def _confine_to_loopback(port: int) -> None:
-    """Reverb listens on every interface and has no setting for it, so bind its socket to `lo` afterwards."""
-    confined = False
-    for descriptor in (int(entry.name) for entry in Path("/proc/self/fd").iterdir()):
-        with suppress(OSError):  # closed by another thread in the meantime
-            if not stat.S_ISSOCK(os.fstat(descriptor).st_mode):
-                continue
-            with socket.socket(fileno=os.dup(descriptor)) as candidate:
-                listening = candidate.getsockopt(socket.SOL_SOCKET, socket.SO_ACCEPTCONN)
-                if listening and candidate.family != socket.AF_UNIX and candidate.getsockname()[1] == port:
-                    candidate.setsockopt(socket.SOL_SOCKET, socket.SO_BINDTODEVICE, b"lo")
-                    confined = True
-    if not confined:
-        raise RunError("Reverb cannot be confined to loopback on this kernel; use --replay memory")
+        blocks = samples.batch(block).map(lambda sample: sample.data).with_options(options)
+        admit_again(self.port)  # for a moment, since a dataset makes a connection of its own
+        try:
+            return iter(blocks)
+        finally:
+            admit_no_more(self.port)

@@ -1,6 +1,7 @@
 """One contract for every table."""
 
 import os
+import socket
 import subprocess
 import sys
 from collections import Counter
@@ -10,7 +11,9 @@ from functools import partial
 import numpy as np
 import pytest
 
+from setfleet.core.errors import RunError
 from setfleet.replay.picture_table import PictureTable
+from setfleet.replay.private_port import admit_no_more
 from setfleet.replay.table import MemoryTable
 from tests.fakes import make_windows
 
@@ -74,3 +77,26 @@ def test_reverb_ignores_a_proxy(closed_port):
     )
     proxied = {**os.environ, "http_proxy": closed_port, "no_proxy": "", "no_grpc_proxy": ""}
     subprocess.run([sys.executable, "-c", program], env=proxied, check=True, timeout=60)
+
+
+def test_reverb_takes_no_connection_but_its_own():
+    reverb_table = pytest.importorskip("setfleet.replay.reverb_table")
+    with closing(reverb_table.ReverbTable(numbered(0, 1).dtype, capacity=10)) as table:
+        for first in (0, 1):  # before its sampler has connected, and after
+            with pytest.raises(TimeoutError):
+                socket.create_connection(("127.0.0.1", table.port), timeout=0.3)
+            table.insert(numbered(first, first + 1))
+            assert first in numbers(table.sample(2048, seed=0))
+
+
+def test_a_connection_that_another_process_made_first_is_an_error():
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        port = server.getsockname()[1]
+        visit = f"import socket; held = socket.create_connection(('127.0.0.1', {port})); input()"
+        with (
+            subprocess.Popen([sys.executable, "-c", visit], stdin=subprocess.PIPE) as visitor,
+            server.accept()[0],
+        ):
+            with pytest.raises(RunError, match="another program has connected"):
+                admit_no_more(port)
+            visitor.communicate(b"\n")
