@@ -122,6 +122,7 @@ def _shift(arms: int, delay: float, seconds: float) -> Result:
             "token": tokens["robot"],
             "spool": spool,
             "arm": True,
+            "attended": False,
             "activity": "demonstration",
         }
         probed = threading.Thread(

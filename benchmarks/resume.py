@@ -13,9 +13,10 @@ import click
 import numpy as np
 
 from setfleet.core.batches import Position
+from setfleet.core.codec import empty_log
 from setfleet.core.records import Mode, Outcome, Segment, step_dtype
 from setfleet.core.spec import TaskSpec
-from setfleet.replay.log import EpisodeLog, empty_log
+from setfleet.replay.log import EpisodeLog
 from setfleet.replay.service import Order
 from setfleet.system.components import build_replay
 from setfleet.system.configuration.config import resolve

@@ -9,6 +9,7 @@ from setfleet.cli import (
     cluster,
     data,
     monitoring,
+    retracting,
     robot,
     runs,
     serve,
@@ -38,7 +39,7 @@ from setfleet.core.errors import InputError
         serve.tokens,
         weights.weights,
         data.data,
-        data.decisions,
+        retracting.decisions,
         monitoring.report,
         monitoring.dashboards,
     ],
@@ -50,8 +51,8 @@ def setfleet() -> None:
     """A fleet of robots that learns from being corrected, while it works."""
 
 
-data.data.add_command(sources.generate)
-data.data.add_command(sources.annotate)
+for command in (sources.generate, sources.annotate, retracting.retract, retracting.restore):
+    data.data.add_command(command)
 for words, (purpose, example) in robot.COMMANDS.items():  # only to list them; they never get here
     group = checks.check if words[0] == "check" else setfleet
     group.add_command(click.Command(words[-1], help=purpose, epilog=example))

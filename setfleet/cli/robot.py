@@ -61,7 +61,11 @@ def _add_running(add: Callable[..., object]) -> None:
         help="policy, shadow, demonstration or play. Default for a real robot: shadow.",
     )
     add("--arm", action="store_true", help="Arm at the start, unless it was stopped.")
-    add("--attended", action="store_true", help="The policy drives only while somebody has claimed it.")
+    add(
+        "--attended",
+        action=argparse.BooleanOptionalAction,
+        help="The policy drives only while somebody has claimed it. Default for a real robot on latest.",
+    )
     add("--operator", metavar="NAME", help="Who uses the SpaceMouse. Default: your user name.")
     add("--spool-gb", type=float, default=4.0, help="It holds when so much is waiting. Default: 4.")
     add("--teacher", metavar="scripted", help="Let the task's scripted teacher correct a fake arm.")

@@ -1,4 +1,4 @@
-"""Segments as bytes: a msgpack array whose last element is the packed step records."""
+"""What a log's frames hold: a header, and segments as msgpack arrays that end with their packed steps."""
 
 from typing import Any
 
@@ -6,9 +6,22 @@ import msgpack
 import numpy as np
 
 from setfleet.core.errors import FormatError
+from setfleet.core.frames import frame
 from setfleet.core.records import Outcome, Segment
+from setfleet.core.spec import TaskSpec
 
+LOG_VERSION = 1
+_HEADER_COPIES = 2  # no step can be decoded without the spec, so one damaged byte must not lose it
 _COUNTER_LIMIT = 2**31  # robot, episode and step numbers fit 32-bit columns
+
+
+def empty_log(spec: TaskSpec) -> bytes:
+    header = {"kind": "log", "format_version": LOG_VERSION, "spec": spec.to_dict()}
+    return frame(msgpack.packb(header)) * _HEADER_COPIES
+
+
+def is_header(payload: bytes) -> bool:
+    return payload[0] & 0xF0 == 0x80  # a msgpack map; a segment is an array
 
 
 def encode_segment(segment: Segment) -> bytes:

@@ -3,13 +3,24 @@
 import json
 import os
 import tomllib
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from setfleet.core.errors import FormatError, InputError
+from setfleet.core.errors import FormatError, InputError, SetfleetError
 
 PathLike = str | os.PathLike[str]
 MAX_TOML_BYTES = 2**20
+
+
+@contextmanager
+def writing(path: Path, failure: type[SetfleetError] = InputError) -> Iterator[None]:
+    """Turns the system's refusal into an error that names `path` and the cause."""
+    try:
+        yield
+    except OSError as error:
+        raise failure(f"cannot write to {path}: {error.strerror or error}") from error
 
 
 def write_atomically(path: Path, content: bytes, durable: bool = True, private: bool = False) -> None:

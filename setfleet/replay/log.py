@@ -8,24 +8,12 @@ from pathlib import Path
 
 import msgpack
 
-from setfleet.core.codec import decode_segment, encode_segment
+from setfleet.core.codec import LOG_VERSION, decode_segment, empty_log, encode_segment, is_header
 from setfleet.core.errors import FormatError, NewerFormatError
 from setfleet.core.frames import frame, intact_frames, is_torn
 from setfleet.core.records import Segment, step_dtype
 from setfleet.core.spec import TaskSpec
 from setfleet.replay.ledger import Ledger
-
-FORMAT_VERSION = 1
-_HEADER_COPIES = 2  # no step can be decoded without the spec, so one damaged byte must not lose it
-
-
-def empty_log(spec: TaskSpec) -> bytes:
-    header = {"kind": "log", "format_version": FORMAT_VERSION, "spec": spec.to_dict()}
-    return frame(msgpack.packb(header)) * _HEADER_COPIES
-
-
-def _is_header(payload: bytes) -> bool:
-    return payload[0] & 0xF0 == 0x80  # a msgpack map; a segment is an array
 
 
 @contextmanager
@@ -47,7 +35,7 @@ def read_payloads(path: Path, offset: int, max_bytes: int) -> tuple[list[bytes],
     payloads = []
     with _mapped(path) as data:
         for _, end, payload in intact_frames(data, offset):
-            if not _is_header(payload):
+            if not is_header(payload):
                 payloads.append(payload)
             if end - offset >= max_bytes:
                 return payloads, end
@@ -71,9 +59,9 @@ class LogReader:
             first = next(intact_frames(data), None)
             if not first and not is_torn(data[:]):
                 raise FormatError(f"{path} is not a log, or no part of it is intact")
-        if first and _is_header(first.payload):
+        if first and is_header(first.payload):
             header = msgpack.unpackb(first.payload)
-            if header["format_version"] > FORMAT_VERSION:
+            if header["format_version"] > LOG_VERSION:
                 raise NewerFormatError(path, header["format_version"])
             self.spec = TaskSpec.from_dict(header["spec"])
         elif first:
@@ -86,7 +74,7 @@ class LogReader:
             for start, end, payload in intact_frames(data):
                 self._note_damage_until(start)
                 self.length = end
-                if dtype and not _is_header(payload):
+                if dtype and not is_header(payload):
                     segment = decode_segment(payload, dtype)
                     if self.ledger.admit(segment):
                         yield segment

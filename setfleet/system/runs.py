@@ -11,7 +11,7 @@ from setfleet.deploy.versions import Versions
 from setfleet.policy.bundle import Bundle
 from setfleet.replay.log import LogReader
 from setfleet.settings import Compute, Precision
-from setfleet.system.configuration.config import MAX_ROBOTS, resolve_stored
+from setfleet.system.configuration.config import MAX_ROBOTS, RunConfig, resolve_stored
 from setfleet.system.configuration.presets import HUMAN
 from setfleet.system.storage.run_folder import RunFolder
 
@@ -23,10 +23,9 @@ _POLL_SECONDS = 0.1
 
 def bundle_path(run: PathLike) -> Path:
     """A bundle file itself, or a run's policy. Weights that were rolled back or rejected are not that."""
-    folder = RunFolder(run)
-    if folder.path.is_file():
-        return folder.path
-    folder.require_run()
+    if (path := Path(run).expanduser()).is_file():
+        return path
+    folder = RunFolder.existing(run)
     decisions = Decisions(folder.decisions)
     if decisions.standing.pinned or decisions.standing.gate_is_shut:
         versions = Versions(folder.weights, decisions)
@@ -34,6 +33,11 @@ def bundle_path(run: PathLike) -> Path:
     if not folder.policy.exists():
         raise InputError(f"{folder.path} has no {folder.policy.name}; --resume writes it from a checkpoint")
     return folder.policy
+
+
+def read_config(folder: RunFolder, **here: Any) -> RunConfig:
+    """For use on this machine, which may not be the one that the run was trained on."""
+    return resolve_stored(read_toml(folder.config), {"device": "auto", "precision": "auto", **here})
 
 
 def read_bundle(run: PathLike) -> Bundle:
@@ -63,8 +67,7 @@ def read_log(run: PathLike) -> LogReader:
 
 def status(run: PathLike) -> dict[str, Any]:
     """The run's summary. Its `state` is "killed" if it died without writing a last one."""
-    folder = RunFolder(run)
-    folder.require_run()
+    folder = RunFolder.existing(run)
     running = folder.is_running()  # first, since a run writes its last summary before it lets go
     summary: dict[str, Any] | None = read_json(folder.summary, default=None)
     if summary is None:
@@ -79,7 +82,7 @@ def scale(run: PathLike, robots: int) -> None:
     if not 1 <= robots <= MAX_ROBOTS:
         raise InputError(f"robots must be from 1 to {MAX_ROBOTS}")
     folder = _running(run)
-    config = resolve_stored(read_toml(folder.config), {})
+    config = read_config(folder)
     if config.is_offline:
         raise InputError(f"{folder.path} learns from data alone; to add robots, start a run with --init")
     if config.spec or config.teacher.name == HUMAN:
@@ -107,8 +110,7 @@ def stop(run: PathLike) -> dict[str, Any]:
 
 
 def _running(run: PathLike) -> RunFolder:
-    folder = RunFolder(run)
-    folder.require_run()
+    folder = RunFolder.existing(run)
     if not folder.is_running():
         raise InputError(f"{folder.path} is not running")
     return folder

@@ -13,11 +13,12 @@ from typing import Any
 
 from setfleet.core.arrays import Array, Rows
 from setfleet.core.batches import Position
+from setfleet.core.codec import empty_log
 from setfleet.core.errors import FormatError, InputError, RunError, describe
-from setfleet.core.files import PathLike, read_json, read_toml, write_atomically
+from setfleet.core.files import PathLike, read_json, read_toml, write_atomically, writing
 from setfleet.deploy.decisions import Decisions
 from setfleet.learner.state import LearnerState
-from setfleet.replay.log import EpisodeLog, LogReader, empty_log
+from setfleet.replay.log import EpisodeLog, LogReader
 from setfleet.system.components import choose_table, open_metrics
 from setfleet.system.configuration.config import RunConfig, merged
 from setfleet.system.data.sources import stage_sources
@@ -58,8 +59,7 @@ def train(
     if resume:
         if out is None:
             raise InputError("--resume needs --out to name the run")
-        folder = RunFolder(out)
-        folder.require_run()
+        folder = RunFolder.existing(out)
         with folder.locked():
             return run_in_folder(plan_resumed_run(folder, given), folder, started, on_progress)
 
@@ -100,7 +100,7 @@ def run_in_folder(
     store = CheckpointStore(folder.checkpoints, config.recovery.keep_checkpoints, journal.warn)
     with ExitStack() as stack:
         engine = "lockstep" if config.lockstep else "Ray"
-        try:
+        with writing(folder.path, RunError):
             _write_settings(folder, plan)
             stage_sources(folder, config, plan.spec)  # while Ctrl-C still ends it at once
             interrupts = stack.enter_context(Interrupts())
@@ -109,8 +109,6 @@ def run_in_folder(
             log = stack.enter_context(closing(_open_log(folder, plan, store, journal)))
             decisions = Decisions(folder.decisions)
             resumed = _starting_point(folder, config, log, store, journal)
-        except OSError as error:
-            raise RunError(f"cannot write to {folder.path}: {error.strerror}") from error
         if metrics := open_metrics(config):
             stack.callback(metrics.close)
             journal.note(f"metrics: {metrics.url}")
@@ -119,8 +117,20 @@ def run_in_folder(
         interrupts.reclaim()
         version = resumed.learner.bundle.version if resumed else 0
         broadcast = Broadcast(supervisor.layout, folder.version_counter, at_least=version)
-        parts = folder, journal, log, supervisor, broadcast, EffectMeter(), decisions, metrics
-        run = RunContext(config, plan.spec, plan.mentor, table, *parts)
+        run = RunContext(
+            config=config,
+            spec=plan.spec,
+            mentor=plan.mentor,
+            table=table,
+            folder=folder,
+            journal=journal,
+            log=log,
+            supervisor=supervisor,
+            broadcast=broadcast,
+            effects=EffectMeter(),
+            decisions=decisions,
+            metrics=metrics,
+        )
         try:
             summary = Coordinator(run, store, resumed, started, interrupts.received, on_progress).run()
         except Exception as error:

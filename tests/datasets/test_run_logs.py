@@ -10,8 +10,9 @@ import numpy as np
 import pytest
 
 import setfleet
+from setfleet.core.codec import empty_log
 from setfleet.core.records import Mode, Outcome, Segment, step_dtype
-from setfleet.replay.log import EpisodeLog, empty_log
+from setfleet.replay.log import EpisodeLog
 from setfleet.system.data.files import open_recording, write_log
 from tests import processes
 from tests.datasets.recordings import episodes_in, random_recording, refusal

@@ -12,7 +12,7 @@ from websockets.sync.client import connect
 
 import setfleet
 from examples.arm import HOME, POINTING_DOWN, Arm
-from setfleet.core.codec import decode_segment
+from setfleet.core.codec import decode_segment, empty_log
 from setfleet.core.records import START, step_dtype
 from setfleet.deploy import wire
 from setfleet.deploy.gateway.access import Keys
@@ -24,7 +24,7 @@ from setfleet.deploy.robot.memory import Memory
 from setfleet.deploy.robot.spec_file import read_spec
 from setfleet.deploy.robot.spool import Spool
 from setfleet.deploy.robot.steering import Input
-from setfleet.replay.log import EpisodeLog, LogReader, empty_log
+from setfleet.replay.log import EpisodeLog, LogReader
 from setfleet.settings import GatewaySettings, PolicySettings
 from setfleet.system.storage.run_folder import RunFolder
 from tests.fakes import make_learner
@@ -79,7 +79,7 @@ class Bench:
             monkeypatch.setattr(f"setfleet.deploy.robot.{module}.time", clock)
         self.arm, self.memory = InstantArm(clock.monotonic), Memory(folder, "arm")
         setup = replace(Setup(self.arm, SPEC, LIMITS, "policy", armed=True), **options)
-        self.spool = Spool(self.memory, "0" * 16, step_dtype(SPEC), 10**9)
+        self.spool = Spool(self.memory, "0" * 16, SPEC, 10**9)
         self.controller = Controller(setup, self.memory, self.asks.append)
         self.controller.join(Terms(history=2, chunk_steps=8, execute_steps=4, shadow_steps=2), self.spool, 0)
 
@@ -186,7 +186,8 @@ class Shift:
     @contextmanager
     def running(self, arm, name="arm", url=None, arm_at_start=True, **options):
         ended, failures = threading.Event(), []
-        options = {"token": self.keys.token("robot"), "arm": arm_at_start, "activity": "policy", **options}
+        usual = {"token": self.keys.token("robot"), "activity": "policy", "attended": False}
+        options = {**usual, "arm": arm_at_start, **options}
 
         def run():
             try:

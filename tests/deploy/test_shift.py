@@ -87,7 +87,7 @@ def test_with_only_three_libraries_a_killed_client_delivers_its_spool_exactly_on
         "--name",
         "arm",
     ]
-    command += ["--spool", shift.spool, "--arm", "--activity", "policy", "--until-eof"]
+    command += ["--spool", shift.spool, "--arm", "--activity", "policy", "--no-attended", "--until-eof"]
 
     with subprocess.Popen(command, env=env, stdin=subprocess.PIPE) as client:
         eventually(lambda: len(shift.steps()) > 3)
@@ -242,3 +242,16 @@ def test_a_long_backlog_arrives_whole_while_the_robot_works(shift):
     arm = shift.start()
     eventually(lambda: shift.log.ledger.totals.episodes and arm.commands, seconds=30)
     assert written(shift)[: len(backlog)] == list(map(encode_segment, backlog))
+
+
+def test_by_default_weights_that_nobody_has_seen_drive_only_while_somebody_watches(shift):
+    setfleet.promote(
+        shift.run.path, eventually(lambda: setfleet.list_weights(shift.run.path)["versions"])[0]["version"]
+    )
+    on_latest = shift.start(name="latest", attended=None)
+    on_stable = shift.start(name="stable", attended=None, channel="stable")
+    eventually(lambda: len(on_stable.commands) > 3)
+    assert (on_latest.commands, shift.robot("latest")["holding"]) == ([], "waits for an operator")
+    console = shift.console()
+    console.send("claim", robot=shift.robot("latest")["number"])
+    eventually(lambda: console.send("input") or on_latest.commands)

@@ -1,10 +1,12 @@
 import os
+import subprocess
 
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+import setfleet
 from setfleet.core.codec import encode_segment
-from setfleet.core.records import START, step_dtype
+from setfleet.core.records import START
 from setfleet.deploy.robot.memory import Memory
 from setfleet.deploy.robot.spool import Spool
 from tests.fakes import SPEC, cut, make_steps
@@ -14,7 +16,7 @@ RUN = "0" * 16
 
 
 def open_spool(memory):
-    return Spool(memory, RUN, step_dtype(SPEC), 10**9)
+    return Spool(memory, RUN, SPEC, 10**9)
 
 
 @settings(max_examples=25)
@@ -33,14 +35,14 @@ def test_it_holds_exactly_what_is_not_acknowledged(tmp_path_factory, actions):
             spool.acknowledge(logged := waiting.pop(0).end)
         elif action in ("restart", "tear"):
             spool.close()
-            for path in sorted(spool.folder.iterdir())[-1:] if action == "tear" else ():
+            for path in sorted(spool.folder.glob("*.frames"))[-1:] if action == "tear" else ():
                 path.write_bytes(path.read_bytes() + path.read_bytes()[:40])
             (spool := open_spool(memory)).acknowledge(logged)
         assert spool.read(logged, 10**9)[0] == list(map(encode_segment, waiting))
     spool.acknowledge(future[0].start)
     spool.close()
     memory.close()
-    assert not list(spool.folder.iterdir())
+    assert [path.name for path in spool.folder.iterdir()] == ["header"]
 
 
 def test_a_failing_disk_is_reported_and_loses_nothing(tmp_path, monkeypatch):
@@ -70,3 +72,16 @@ def test_under_a_gateway_that_records_nothing_only_taught_episodes_are_kept(tmp_
 def test_a_name_never_becomes_a_path(tmp_path):
     assert Memory(tmp_path / "root", "../../up").folder.parent == tmp_path / "root"
     assert [path.name for path in tmp_path.iterdir()] == ["root"]
+
+
+def test_steps_that_no_run_collects_are_a_dataset(tmp_path):
+    memory = Memory(tmp_path, "arm")
+    spool = open_spool(memory)
+    for episode in (3, 7):
+        for segment in cut(make_steps([1, 2, 2, 1, 1, 1]), 2, episode=episode):
+            spool.put(segment)
+    spool.close()
+    memory.close()
+    subprocess.run("cat header *.frames > steps.log", shell=True, cwd=spool.folder, check=True)
+    found = setfleet.data_info(spool.folder / "steps.log")
+    assert (found["episodes"], found["steps"], found["corrected_steps"], found["problems"]) == (2, 12, 4, [])

@@ -5,13 +5,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from setfleet.core.codec import encode_segment
+from setfleet.core.codec import empty_log, encode_segment
 from setfleet.core.errors import FormatError, NewerFormatError
 from setfleet.core.frames import frame
 from setfleet.core.records import Cursor, Outcome
-from setfleet.replay import log as log_module
 from setfleet.replay.ledger import Totals
-from setfleet.replay.log import EpisodeLog, LogReader, empty_log
+from setfleet.replay.log import EpisodeLog, LogReader
 from setfleet.tasks.arms.can import CAN
 from tests.fakes import SPEC, cut, make_steps
 
@@ -151,7 +150,7 @@ def test_another_task_a_newer_format_and_another_kind_of_file_are_refused(path, 
     with pytest.raises(FormatError, match="made for task 'toy'"):
         EpisodeLog(path, CAN.make_spec())
     with monkeypatch.context() as patch:
-        patch.setattr(log_module, "FORMAT_VERSION", 99)
+        patch.setattr("setfleet.core.codec.LOG_VERSION", 99)
         path.write_bytes(empty_log(SPEC))
     with pytest.raises(NewerFormatError):
         LogReader(path)

@@ -87,13 +87,10 @@ class Channels:
             return self._latest or "has no weights yet"
         if channel == "stable" and not stable:
             return "follows stable, to which no version has been promoted"
-        wanted = (
-            standing.pinned
-            if channel == "latest"
-            else in_use
-            if in_use in stable and in_use in self._chosen
-            else stable[-1]
-        )
+        if channel == "latest":
+            wanted = standing.pinned
+        else:
+            wanted = in_use if in_use in stable and in_use in self._chosen else stable[-1]
         found = self._chosen.get(wanted or 0, "waits for its weights to load")
         if isinstance(found, Loaded):
             found.used_at = time.monotonic()

@@ -51,9 +51,8 @@ def _token(request: Request) -> str:
 class Doorkeeper:
     def __init__(self, hub: Hub, keys: Keys, settings: GatewaySettings) -> None:
         self._hub, self._keys, self._settings = hub, keys, settings
-        self._connected: Counter[tuple[str, bool]] = (
-            Counter()
-        )  # by kind, so that viewers cannot crowd out operators
+        # By path and role, so that viewers cannot crowd out operators.
+        self._connected: Counter[tuple[str, bool]] = Counter()
         self._files = {
             f"/{file.name}": file.read_bytes()
             for file in files("setfleet.deploy").joinpath("console").iterdir()

@@ -26,7 +26,6 @@ T = TypeVar("T")
 _TIDY_SECONDS, _ACKNOWLEDGE_SECONDS = 0.1, 0.5
 _MAX_PICTURE_RATE = 15
 _SILENT_RUN_SECONDS = 5.0
-_COUNTS = {"mode", "holding", "version", "loops", "ticks", "starved", "waited", "clips"}
 
 
 class Gateway:
@@ -40,16 +39,23 @@ class Gateway:
         versions = Versions(opening.versions, decisions)
         weights: Channels | Pinned
         if isinstance(source, Bundle):
-            weights, logged = Pinned(source, opening.compute), None
+            weights = Pinned(source, opening.compute)
         else:
             max_drift = opening.settings.max_drift
-            weights, logged = (
-                Channels(opening.spec, opening.compute, max_drift, decisions, versions, notify),
-                source,
-            )
+            weights = Channels(opening.spec, opening.compute, max_drift, decisions, versions, notify)
         queue = HelpQueue(opening.operators, opening.helping, opening.spec.rate_hz or 10.0)
-        parts = Floor(decisions, notify, queue), weights, Planning(weights), decisions, versions
-        self.hub = Hub(opening.keys.run, opening.spec, opening.policy, opening.shadow_steps, *parts, logged)
+        self.hub = Hub(
+            run=opening.keys.run,
+            spec=opening.spec,
+            policy=opening.policy,
+            shadow_steps=opening.shadow_steps,
+            floor=Floor(decisions, notify, queue),
+            weights=weights,
+            planning=Planning(weights),
+            decisions=decisions,
+            versions=versions,
+            logged=None if isinstance(source, Bundle) else source,
+        )
         listener = listen(opening.settings, opening.port)
         self.port: int = listener.getsockname()[1]
         self._loop = asyncio.new_event_loop()
@@ -115,19 +121,7 @@ class Gateway:
             s for station in floor.stations.values() for s in station.outbox.pending() if news.wants_steps
         ]
         first_plans, floor.first_plans = floor.first_plans, []
-        robots = {
-            station.name: {
-                "number": station.number,
-                "reachable": station.is_reachable,
-                "silent_seconds": round(time.monotonic() - station.heard_at, 2),
-                "needs": None if station.lease or not (need := station.need()) else need[1],
-                "waiting_seconds": round(station.waiting_seconds, 2),
-                "risk": station.risk,
-                "operator": station.lease.operator if station.lease else None,
-                **(station.status.model_dump(include=_COUNTS) if station.status else {}),
-            }
-            for station in floor.stations.values()
-        }
+        robots = {station.name: station.summarise() for station in floor.stations.values()}
         summary = {"robots": robots, "stopped_by": floor.fleet_stopped_by, "weights": hub.weights.describe()}
         return Report(
             self.port, segments, first_plans, [self.notes.popleft() for _ in range(len(self.notes))], summary

@@ -13,6 +13,7 @@ from setfleet.deploy.wire import Message
 
 SILENT_SECONDS = 1.5
 _PATIENCE_SECONDS = 1.5  # a shorter hold needs nobody
+_COUNTS = {"mode", "holding", "version", "loops", "ticks", "starved", "waited", "clips"}
 
 
 @dataclass(eq=False)
@@ -76,9 +77,8 @@ class Station:
         if not self.is_reachable or not self.status:
             return 2, "cannot be reached"
         if not self.status.armed:
-            return 3 if (self.status.holding or "").startswith(
-                "fault"
-            ) else 1, self.status.holding or "not armed"
+            reason = self.status.holding or "not armed"
+            return 3 if reason.startswith("fault") else 1, reason
         waits = (
             self.status.holding not in (None, "resetting")
             and time.monotonic() - self.moved_at > _PATIENCE_SECONDS
@@ -87,7 +87,21 @@ class Station:
             return 2, self.status.holding or ""
         return (0, self.alarm.reason) if self.alarm.reason else None
 
+    def summarise(self) -> dict[str, Any]:
+        """For the run's summary."""
+        return {
+            "number": self.number,
+            "reachable": self.is_reachable,
+            "silent_seconds": round(time.monotonic() - self.heard_at, 2),
+            "needs": None if self.lease or not (need := self.need()) else need[1],
+            "waiting_seconds": round(self.waiting_seconds, 2),
+            "risk": self.risk,
+            "operator": self.lease.operator if self.lease else None,
+            **(self.status.model_dump(include=_COUNTS) if self.status else {}),
+        }
+
     def describe(self) -> dict[str, Any]:
+        """For consoles."""
         outline = self.hello.model_dump(include={"channel", "hands", "projection"}) if self.hello else {}
         return {
             "number": self.number,

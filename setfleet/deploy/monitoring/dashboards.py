@@ -21,7 +21,7 @@ from grafana_foundation_sdk.models.dashboard import (
 
 from setfleet.core import tokens
 from setfleet.core.errors import InputError
-from setfleet.core.files import PathLike
+from setfleet.core.files import PathLike, writing
 from setfleet.deploy.monitoring.alerts import alert_rules
 from setfleet.deploy.monitoring.panels import DASHBOARDS, Panel
 from setfleet.deploy.monitoring.vitals import scrape_token
@@ -134,13 +134,11 @@ def export_dashboards(
         name: yaml.safe_dump(document, sort_keys=False, width=200) for name, document in documents.items()
     }
     texts |= {f"dashboards/{name}.json": json.dumps(build(name), indent=2) for name in DASHBOARDS}
-    try:
+    with writing(folder):
         for name in ("prometheus.yml", "alerts.yml"):  # names that a Prometheus of the user's own may have
             if (folder / name).exists() and not (folder / name).read_bytes().startswith(_MARK.encode()):
                 raise InputError(f"{folder / name} was not written by setfleet; choose another --out")
         for name, text in texts.items():
             (folder / name).parent.mkdir(parents=True, exist_ok=True)
             (folder / name).write_text(_MARK + text if name in documents else text, "utf-8")
-    except OSError as error:
-        raise InputError(f"cannot write to {folder}: {error.strerror}") from error
     return [str(folder / name) for name in texts]

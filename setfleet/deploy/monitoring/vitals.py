@@ -1,26 +1,12 @@
 """A run at one moment, as its metrics show it."""
 
 import hmac
+import math
 import time
 from dataclasses import dataclass, field
 from typing import Any
 
-EFFECT_BUCKETS = (
-    0.1,
-    0.2,
-    0.3,
-    0.4,
-    0.6,
-    0.8,
-    1.2,
-    1.6,
-    2.5,
-    5.0,
-    10.0,
-    30.0,
-    120.0,
-    float("inf"),
-)  # seconds
+EFFECT_BUCKETS = (0.1, 0.2, 0.3, 0.4, 0.6, 0.8, 1.2, 1.6, 2.5, 5.0, 10.0, 30.0, 120.0, math.inf)  # seconds
 
 
 @dataclass(frozen=True)

@@ -9,11 +9,10 @@ UNATTENDED = "waits for an operator"
 
 class Attendance:
     def __init__(self, attended: bool) -> None:
-        """If `attended`, the policy drives only while somebody watches."""
+        self.is_required = attended  # then the policy drives only while somebody watches
         self.remote: Seat | None = None
         self.local: Seat | None = None  # somebody beside the robot, who comes first
         self.paused: str | None = None  # until a person resumes it, or takes over and lets go
-        self._attended = attended
 
     @property
     def seats(self) -> list[Seat]:
@@ -25,7 +24,7 @@ class Attendance:
 
     @property
     def reason_to_wait(self) -> str | None:
-        return self.paused or (UNATTENDED if self._attended and not self.seats else None)
+        return self.paused or (UNATTENDED if self.is_required and not self.seats else None)
 
     def hear(self, message: Message, now: float) -> None:
         """Of the gateway's messages about leases. Only the current lease counts."""

@@ -11,7 +11,7 @@ from threading import Event
 import numpy as np
 
 from setfleet.core.errors import FormatError, RunError, describe
-from setfleet.core.records import Cursor, Mode, Outcome, step_dtype
+from setfleet.core.records import Cursor, Mode, Outcome
 from setfleet.core.ticker import Ticker
 from setfleet.deploy.robot.address import Address
 from setfleet.deploy.robot.controller import Controller, Setup, Terms
@@ -125,7 +125,7 @@ class Client:
         if not self._spool or (self._spool.run, self._terms) != (welcome["run"], terms):
             self._close_spool()
             try:
-                spool = Spool(self._memory, welcome["run"], step_dtype(self._setup.spec), self._spool_bytes)
+                spool = Spool(self._memory, welcome["run"], self._setup.spec, self._spool_bytes)
             except (OSError, FormatError) as error:
                 raise RunError(
                     f"cannot open the spool in {self._memory.folder}: {describe(error)}"
@@ -134,6 +134,8 @@ class Client:
             self._spool, self._terms = spool, terms
             self._link.use(spool)
         self._spool.keeps_untaught = welcome["records"]
+        if self._setup.attended is None:
+            self.controller.attendance.is_required = welcome["records"]
         self._picture_seconds = math.inf
         self.controller.hear({"type": "connected"}, welcome["received_at"])
 
@@ -197,4 +199,7 @@ class Client:
             self.controller.end_episode(Outcome.ABORTED)
             self._spool.close()
             if not self._spool.is_empty:
-                logger.warning(f"steps wait in {self._spool.folder}, until this robot next joins that run")
+                logger.warning(
+                    f"steps wait in {self._spool.folder}, until this robot next joins that run. "
+                    "To use them elsewhere, run in that folder: cat header *.frames > steps.log"
+                )

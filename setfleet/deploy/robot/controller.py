@@ -46,7 +46,7 @@ class Setup:
     limits: Limits
     activity: str = "shadow"
     armed: bool = False
-    attended: bool = False
+    attended: bool | None = False  # None: while its gateway belongs to a run that learns
     teacher: Teacher | None = None  # a scripted one, for a fake arm
 
 
@@ -65,7 +65,8 @@ class Controller:
 
     def __init__(self, setup: Setup, memory: Memory, send: Callable[[Message], None]) -> None:
         assert setup.spec.rate_hz
-        self.arming, self.attendance = Arming(setup.driver, memory, setup.armed), Attendance(setup.attended)
+        self.arming = Arming(setup.driver, memory, setup.armed)
+        self.attendance = Attendance(setup.attended is not False)
         self.guard = Guard(setup.spec, setup.limits)
         self.activity, self.mode = setup.activity, Mode.HOLD
         self.holding: str | None = "starting"  # why, if it is

@@ -6,14 +6,15 @@ from collections import deque
 from collections.abc import Callable
 from itertools import islice
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
-from setfleet.core.codec import decode_segment, encode_segment
-from setfleet.core.files import sync_folder
+from setfleet.core.codec import decode_segment, empty_log, encode_segment
+from setfleet.core.files import sync_folder, write_atomically
 from setfleet.core.frames import frame, intact_frames
-from setfleet.core.records import Cursor, Mode, Outcome, Segment
+from setfleet.core.records import Cursor, Mode, Outcome, Segment, step_dtype
+from setfleet.core.spec import TaskSpec
 from setfleet.deploy.robot.memory import Memory
 
 _FILE_BYTES = 2**24
@@ -34,7 +35,7 @@ class Spool:
     Each run has a folder of its own, so steps can reach no other run than the one that they were taken in.
     """
 
-    def __init__(self, memory: Memory, run: str, dtype: np.dtype[Any], max_bytes: int) -> None:
+    def __init__(self, memory: Memory, run: str, spec: TaskSpec, max_bytes: int) -> None:
         self.run, self.folder = run, memory.folder / run
         self.keeps_untaught = True  # episodes; not under a gateway that records nothing
         self.on_written: Callable[[], None] = lambda: None
@@ -48,6 +49,9 @@ class Spool:
         self._file: Path | None = None
         self._length = 0  # of that file
         self.folder.mkdir(exist_ok=True)
+        if not (header := self.folder / "header").exists():  # with it, the frames are a log
+            write_atomically(header, empty_log(spec))
+        dtype = step_dtype(spec)
         for path in sorted(self.folder.glob("*.frames")):
             for _, end, payload in intact_frames(path.read_bytes()):
                 self._index(decode_segment(payload, dtype), path, end, len(payload))

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from setfleet.core.errors import InputError
-from setfleet.core.files import PathLike, read_toml, write_atomically
+from setfleet.core.files import PathLike, read_toml, write_atomically, writing
 from setfleet.policy import tensor_file
 from setfleet.replay.log import LogReader
 from setfleet.replay.mixture import NoiseWindows
@@ -65,10 +65,8 @@ def annotate(
         if out:
             nearest = np.searchsorted(store.steps[picked][1:], np.arange(store.total_steps), "right")
             windows = NoiseWindows(*(edge[nearest].astype(np.int16) for edge in (found.t_min, found.t_max)))
-            try:
+            with writing(Path(out)):
                 write_atomically(Path(out), Annotation.of(windows, policy, folder.source_log(1)).encode())
-            except OSError as error:
-                raise InputError(f"cannot write {out}: {error.strerror}") from error
     return {
         "t_min": found.source_t_min,
         "t_max": found.source_t_max,

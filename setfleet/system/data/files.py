@@ -21,16 +21,6 @@ from setfleet.system.data.logs import read_log_recording, write_log_file
 from setfleet.system.storage.run_folder import RunFolder
 from setfleet.tasks.options import TaskOptions
 
-__all__ = [
-    "OnProgress",
-    "data_info",
-    "export_data",
-    "fitted_spec",
-    "import_data",
-    "open_recording",
-    "write_log",
-]
-
 _CONTROLS = ("absolute", "velocity")
 _EXPORTS = ("robomimic", "sdp", "lerobot")
 

@@ -38,13 +38,10 @@ def generate_data(
     def read() -> Iterator[RecordedEpisode]:
         robot = find_task(task).make_robot(options)
         for number in range(episodes):
-            yield (
-                episode := demonstrate(
-                    robot, spec, derive_seed(Stream.DEMONSTRATING, seed, bool(variant), number)
-                )
-            )
+            episode = demonstrate(robot, spec, derive_seed(Stream.DEMONSTRATING, seed, bool(variant), number))
             lengths.append(len(episode))
             outcomes.append(episode.outcome)
+            yield episode
 
     sizes = {key: box.size for key, box in spec.observations.items()}
     recording = Recording(

@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 
 from setfleet.core.arrays import Array
-from setfleet.core.codec import decode_segment, encode_segment
+from setfleet.core.codec import decode_segment, empty_log, encode_segment
 from setfleet.core.errors import FormatError, InputError
 from setfleet.core.frames import frame, intact_frames
 from setfleet.core.records import Mode, Outcome, Segment, step_dtype
@@ -21,7 +21,7 @@ from setfleet.datasets.episodes import demonstrated_steps, flagged_episode
 from setfleet.datasets.observations import Choice
 from setfleet.datasets.recording import RecordedEpisode, Recording
 from setfleet.deploy.decisions import Decisions
-from setfleet.replay.log import LogReader, empty_log
+from setfleet.replay.log import LogReader
 from setfleet.system.storage.run_folder import RunFolder
 
 # Both are taught steps to the learner. The teacher's name is what tells them apart in a log.

@@ -19,6 +19,10 @@ _VERSIONS_REMEMBERED = 50_000
 _LATENCY_SAMPLES = 10_000
 
 
+def _have_same_weights(first: Bundle, second: Bundle) -> bool:
+    return (first.updates, first.checksum) == (second.updates, second.checksum)
+
+
 class Broadcast:
     """Versions are reserved on disk before use, so none is given twice, whatever dies."""
 
@@ -35,13 +39,9 @@ class Broadcast:
 
     def stamp(self, bundle: Bundle) -> Bundle:
         """Gives weights their version: that of the published ones if they are the same, else a new one."""
-        in_use = self.bundle and self.bundle.version > self._retired
-        if (
-            self.bundle
-            and in_use
-            and (self.bundle.updates, self.bundle.checksum) == (bundle.updates, bundle.checksum)
-        ):
-            return self.bundle
+        published = self.bundle
+        if published and published.version > self._retired and _have_same_weights(published, bundle):
+            return published
         if self._version == self._reserved:
             write_json(self._counter, self._reserved + _VERSIONS_PER_WRITE)
             self._reserved += _VERSIONS_PER_WRITE
@@ -73,9 +73,7 @@ class EffectMeter:
     def __init__(self) -> None:
         self.counts, self.total_seconds = [0] * len(EFFECT_BUCKETS), 0.0
         self._waiting: dict[int, deque[tuple[int, float]]] = {}  # by robot: (version, completed at)
-        self._since: dict[
-            int, float
-        ] = {}  # by robot: its first plan; older windows are from an earlier start
+        self._since: dict[int, float] = {}  # by robot: its first plan; older windows predate this start
         self._seconds: deque[float] = deque(maxlen=_LATENCY_SAMPLES)
 
     def trained(self, version: int, first_uses: list[tuple[int, float]]) -> None:

@@ -64,7 +64,7 @@ class Coordinator:
             run, self._learning, self._fleet, self._evaluation, self._saving, self._real
         )
         self._watching = Watching(run, self._fleet, self._real, self._seconds())
-        self._nothing_done = (resumed.learner.position.updates, run.log.length) if resumed else None
+        self._progress_at_start = (resumed.learner.position.updates, run.log.length) if resumed else None
 
     def run(self) -> Summary:
         try:
@@ -96,13 +96,10 @@ class Coordinator:
 
         So its robots move only when all credit is spent, and timing cannot change what they do.
         """
-        learning, evaluating = self._learning.dispatch, self._evaluate
-        endless = self._run.config.is_offline  # its credit is, so an evaluation would never get a turn
-        for stage in (
-            self._save,
-            *((evaluating, learning) if endless else (learning, evaluating)),
-            self._act,
-        ):
+        stages = [self._save, self._learning.dispatch, self._evaluate, self._act]
+        if self._run.config.is_offline:  # its credit is endless, so an evaluation would never get a turn
+            stages = [self._save, self._evaluate, self._learning.dispatch]
+        for stage in stages:
             if stage() and self._run.supervisor.layout.serial:
                 return
 
@@ -199,10 +196,8 @@ class Coordinator:
             raise RunError(f"{run.folder.policy} could not be written, and holds older weights")
         if reason == NO_CORRECTIONS:
             run.journal.warn("the teacher hardly ever takes over, so there is nothing to learn from")
-        if reason.startswith("max_") and self._nothing_done == (
-            self._learning.position.updates,
-            run.log.length,
-        ):
+        progress = self._learning.position.updates, run.log.length
+        if reason.startswith("max_") and progress == self._progress_at_start:
             run.journal.warn(f"the run was already at its limit; raise --{reason.replace('_', '-')} to go on")
         elif reason in _EVALUATED_AT_THE_END:
             self._evaluation.begin_final()

@@ -8,9 +8,7 @@ from setfleet.core.tokens import TOKEN_VARIABLE
 from setfleet.system.configuration.config import RunConfig
 from setfleet.system.storage.run_folder import RunFolder
 
-_HUMAN_EPISODE_STEPS = (
-    3000  # a task's own limit is set for its expert, and a person labels the episode anyway
-)
+_HUMAN_EPISODE_STEPS = 3000  # a task's own limit is set for its expert
 
 
 class FakeArms:
@@ -23,17 +21,10 @@ class FakeArms:
             "--max-steps": config.max_steps or _HUMAN_EPISODE_STEPS,
             "--ca-file": config.gateway.certificate,
         }
-        command = [
-            sys.executable,
-            "-m",
-            "setfleet",
-            "robot",
-            config.task,
-            "--attended",
-            "--insecure",
-            "--until-eof",
-        ]
+        command = [sys.executable, "-m", "setfleet", "robot", config.task, "--insecure", "--until-eof"]
         command += [f"{flag}={value}" for flag, value in options.items() if value]
+        if not config.operators:  # else they work alone, and ask for one
+            command.append("--attended")
         self._events = folder.events
         with folder.events.open("ab") as events:
             self._processes = {

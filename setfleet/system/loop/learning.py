@@ -75,9 +75,9 @@ class Learning:
         """Starts whichever calls are due, and returns whether there was one."""
         self._publish(self._unpublished)
         started = self._train()
-        return (
-            self._run.supervisor.is_idle(REPLAY) and (self._sample() or self._feeding.dispatch())
-        ) or started
+        if self._run.supervisor.is_idle(REPLAY):
+            started |= self._sample() or self._feeding.dispatch()
+        return started
 
     def _train(self) -> bool:
         supervisor = self._run.supervisor
@@ -88,9 +88,8 @@ class Learning:
             count, batches = 0, []
         else:
             return False
-        if self._run.config.policy.scorer and any(
-            map(is_due, range(self._ordered.updates, self._ordered.updates - count, -1))
-        ):
+        updates = range(self._ordered.updates - count + 1, self._ordered.updates + 1)
+        if self._run.config.policy.scorer and any(map(is_due, updates)):
             supervisor.forget_pace(LEARNER)  # calibrating can take as long as many updates
         always_export = supervisor.layout.serial or not count
         supervisor.submit(LEARNER, "train", batches, always_export, then=partial(self._trained, count))
@@ -110,9 +109,8 @@ class Learning:
         self.position = self._ordered = state.position if state else Position()
         self._batches = self._unexported = None
         run = self._run
-        actors = count_actors(run.config.simulated_robots, run.config, run.supervisor.layout) + (
-            run.config.port is not None
-        )
+        actors = count_actors(run.config.simulated_robots, run.config, run.supervisor.layout)
+        actors += run.config.port is not None  # the gateway plans too
         encoders = None if state else encoder_weights(run.config, run.spec)
         return build_learner, run.config, run.spec, state, actors, encoders
 
@@ -122,19 +120,23 @@ class Learning:
             return Credit(0, 0)
         if (
             config.is_offline
-        ):  # endless, but in stretches, so that evaluations fall on the same updates every time
-            return Credit(
-                min(_MAX_ROUND, config.evaluation.every - position.updates % config.evaluation.every), 0
-            )
-        counts = replay.steps, replay.windows, replay.episodes, replay.hidden, replay.stored_windows
-        return unspent_credit(config.pacing, position, *counts)
+        ):  # endless, but in stretches, so that evaluations always fall on the same updates
+            until_evaluation = config.evaluation.every - position.updates % config.evaluation.every
+            return Credit(min(_MAX_ROUND, until_evaluation), 0)
+        return unspent_credit(
+            config.pacing,
+            position,
+            replay.steps,
+            replay.windows,
+            replay.episodes,
+            replay.hidden,
+            replay.stored_windows,
+        )
 
     def _sample(self) -> bool:
         if self._batches is not None or not self._feeding.rebuilt or not self._run.broadcast.bundle:
             return False
-        if not self._run.supervisor.can_queue(
-            LEARNER
-        ):  # drawn any sooner, they would miss the newest windows
+        if not self._run.supervisor.can_queue(LEARNER):  # drawn any sooner, they would miss new windows
             return False
         self._forgive()
         config, start, credit = self._run.config, self._ordered, self._credit(self._ordered)

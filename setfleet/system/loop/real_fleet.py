@@ -31,20 +31,20 @@ class RealFleet:
         config, folder = run.config, run.folder
         self.summary: dict[str, Any] | None = None  # once the gateway is up
         self._run, self._learning, self._fleet = run, learning, fleet
-        files = Keys.of(folder.keys), folder.decisions.absolute(), folder.weights.absolute()
         named = config.gateway.model_dump(include={"certificate", "key"}, exclude_none=True)
         tls = {key: str(Path(name).expanduser().absolute()) for key, name in named.items()}  # for any node
-        compute, shadow_steps = config.planner_compute._replace(compile=False), config.teacher.shadow_steps
         self._opening = Opening(
-            run.spec,
-            config.policy,
-            config.gateway.model_copy(update=tls),
-            config.port or 0,
-            *files,
-            compute,
-            shadow_steps,
-            config.operators,
-            config.help,
+            spec=run.spec,
+            policy=config.policy,
+            settings=config.gateway.model_copy(update=tls),
+            port=config.port or 0,
+            keys=Keys.of(folder.keys),
+            decisions=folder.decisions.absolute(),
+            versions=folder.weights.absolute(),
+            compute=config.planner_compute._replace(compile=False),
+            shadow_steps=config.teacher.shadow_steps,
+            operators=config.operators,
+            helping=config.help,
         )
         self._fakes: FakeArms | None = None
         self._progress: dict[str, Any] = {}
@@ -129,9 +129,7 @@ class RealFleet:
     def _announce(self, url: str) -> None:
         run, keys = self._run, self._opening.keys
         run.journal.record(f"gateway at {url}")
-        logger.info(
-            f"console: {url}/#token={keys.token('operator')}"
-        )  # the token stays out of the run's files
+        logger.info(f"console: {url}/#token={keys.token('operator')}")  # in no file of the run
         if count := run.config.robots - run.config.simulated_robots:
             self._fakes = FakeArms(run.config, count, url, keys.token("robot"), run.folder)
         else:

@@ -11,6 +11,7 @@ from setfleet.core.records import Mode, Segment
 from setfleet.deploy.monitoring.vitals import RobotVitals
 from setfleet.system.loop.context import RunContext
 from setfleet.system.loop.operators import Operators
+from setfleet.system.processes.layout import GATEWAY
 
 _NOTICEABLE = 0.01  # of an action's half range
 
@@ -39,52 +40,45 @@ class RobotWatch:
                 self._latest[segment.robot] = int(steps["mode"][-1]), int(steps["weight_version"][-1])
 
     def simulated(self, assigned: dict[str, list[int]], operators: Operators) -> list[RobotVitals]:
-        run, ledger, found = self._run, self._run.log.ledger, []
-        for actor, robots in assigned.items():
-            if (up := run.supervisor.is_up(actor)) and run.supervisor.is_idle(actor):
+        supervisor = self._run.supervisor
+        for actor in assigned:
+            if supervisor.is_up(actor) and supervisor.is_idle(actor):
                 self._heard[actor] = time.monotonic()  # it waits for the learner, which is no silence
-            for robot in robots:
-                mode, version = self._latest.get(robot, (Mode.HOLD, 0))
-                counts = (
-                    ledger.steps_of[robot],
-                    ledger.teacher_steps_of[robot],
-                    ledger.steps_of[robot],
-                    self._clips[robot],
-                )
-                heard, published = self._heard.get(actor, self._started), run.broadcast.time_of(version)
-                found.append(
-                    RobotVitals(
-                        str(robot),
-                        "simulated",
-                        up,
-                        *counts,
-                        heard,
-                        Mode(mode).name.lower(),
-                        published,
-                        operators.asking_since.get(robot),
-                        operators.standings.get(robot, Standing()).risk,
-                    )
-                )
-        return found
+        return [self._simulated(n, actor, operators) for actor, robots in assigned.items() for n in robots]
 
-    def real(
-        self, robots: dict[str, dict[str, Any]], reported_at: float, gateway_is_up: bool
-    ) -> list[RobotVitals]:
-        ledger = self._run.log.ledger
-        return [
-            RobotVitals(
-                name,
-                "real",
-                robot["reachable"] and gateway_is_up,
-                ledger.steps_of[robot["number"]],
-                ledger.teacher_steps_of[robot["number"]],
-                robot.get("loops", 0),
-                robot.get("clips", 0),
-                reported_at - robot["silent_seconds"],
-                robot.get("mode", "hold"),
-                self._run.broadcast.time_of(robot.get("version", 0)),
-                reported_at - robot["waiting_seconds"] if _asks_for_help(robot["needs"]) else None,
-                robot["risk"],
-            )
-            for name, robot in robots.items()
-        ]
+    def _simulated(self, robot: int, actor: str, operators: Operators) -> RobotVitals:
+        run, ledger = self._run, self._run.log.ledger
+        mode, version = self._latest.get(robot, (Mode.HOLD, 0))
+        return RobotVitals(
+            name=str(robot),
+            kind="simulated",
+            up=run.supervisor.is_up(actor),
+            steps=ledger.steps_of[robot],
+            teacher_steps=ledger.teacher_steps_of[robot],
+            ticks=ledger.steps_of[robot],
+            clips=self._clips[robot],
+            heard_at=self._heard.get(actor, self._started),
+            mode=Mode(mode).name.lower(),
+            weights_published_at=run.broadcast.time_of(version),
+            needs_help_since=operators.asking_since.get(robot),
+            risk=operators.standings.get(robot, Standing()).risk,
+        )
+
+    def real(self, name: str, robot: dict[str, Any], reported_at: float) -> RobotVitals:
+        """`robot` is its entry in the gateway's summary."""
+        run, ledger = self._run, self._run.log.ledger
+        waiting_since = reported_at - robot["waiting_seconds"]
+        return RobotVitals(
+            name=name,
+            kind="real",
+            up=robot["reachable"] and run.supervisor.is_up(GATEWAY),
+            steps=ledger.steps_of[robot["number"]],
+            teacher_steps=ledger.teacher_steps_of[robot["number"]],
+            ticks=robot.get("loops", 0),
+            clips=robot.get("clips", 0),
+            heard_at=reported_at - robot["silent_seconds"],
+            mode=robot.get("mode", "hold"),
+            weights_published_at=run.broadcast.time_of(robot.get("version", 0)),
+            needs_help_since=waiting_since if _asks_for_help(robot["needs"]) else None,
+            risk=robot["risk"],
+        )

@@ -63,6 +63,7 @@ class Summariser:
                 "evaluated_episodes": score["episodes"],
                 "evaluated_version": trial.bundle.version,
             }
+        watcher = self._real if self._real and not self._fleet.robots else self._fleet.operators
         summary = {
             "run": str(run.folder.path),
             "task": run.config.task,
@@ -74,9 +75,7 @@ class Summariser:
             "successful_episodes": run.log.ledger.totals.successes,
             "aborted_episodes": run.log.ledger.totals.aborted_episodes,
             "takeover_share": self._fleet.takeover_share,
-            "risk": self._real.mean_risk
-            if self._real and not self._fleet.robots
-            else self._fleet.operators.mean_risk,
+            "risk": watcher.mean_risk,
             "operators": self._fleet.operators.describe(self._fleet.robots),
             **self._known,
             "updates": learning.position.updates,

@@ -7,7 +7,6 @@ from setfleet.system.loop.context import RunContext
 from setfleet.system.loop.fleet import Fleet
 from setfleet.system.loop.real_fleet import RealFleet
 from setfleet.system.loop.robot_vitals import RobotWatch
-from setfleet.system.processes.layout import GATEWAY
 from setfleet.system.storage.progress import Progress
 from setfleet.system.storage.run_folder import Summary
 
@@ -28,9 +27,8 @@ class Watching:
         if run.metrics:
             robots = self._robots.simulated(self._fleet.assigned, self._fleet.operators)
             if real and real.summary:
-                robots += self._robots.real(
-                    real.summary["robots"], real.reported_at, run.supervisor.is_up(GATEWAY)
-                )
+                reported = real.summary["robots"].items()
+                robots += [self._robots.real(name, robot, real.reported_at) for name, robot in reported]
             self._decisions.update(
                 entry["what"] for entry in run.decisions.entries[self._decisions.total() :]
             )

@@ -8,16 +8,16 @@ from pathlib import Path
 import numpy as np
 
 from setfleet.core.arrays import Array, Rows
-from setfleet.core.errors import InputError, describe
-from setfleet.core.files import PathLike, read_toml, write_atomically
+from setfleet.core.errors import describe
+from setfleet.core.files import PathLike, write_atomically, writing
 from setfleet.deploy.decisions import Decisions
 from setfleet.deploy.monitoring.charts import Correction
 from setfleet.deploy.monitoring.page import page_path
 from setfleet.replay.log import LogReader
-from setfleet.system.configuration.config import RunConfig, resolve_stored
+from setfleet.system.configuration.config import RunConfig
 from setfleet.system.reports.digest import Example, digest
 from setfleet.system.reports.page import Contents, render
-from setfleet.system.runs import read_bundle, status
+from setfleet.system.runs import read_bundle, read_config, status
 from setfleet.system.storage.run_folder import RunFolder, Summary
 from setfleet.system.trials.testing import film_policy, unseen_seeds
 
@@ -31,7 +31,7 @@ def report(run: PathLike, out: PathLike | None = None, film: bool = True) -> str
     """Writes a run's report, by default into its folder, and returns the path. The run may still be going."""
     folder, summary = RunFolder(run), status(run)
     path = page_path(out or folder.report)
-    config = resolve_stored(read_toml(folder.config), {"device": "auto", "precision": "auto"})
+    config = read_config(folder)
 
     def sample(observations: Rows) -> Array | None:
         from setfleet.policy.planner import Planner
@@ -39,10 +39,8 @@ def report(run: PathLike, out: PathLike | None = None, film: bool = True) -> str
         seeds = ((row,) for row in range(len(observations)))
         return Planner(read_bundle(run)).chunks(observations, seeds) if folder.policy.exists() else None
 
-    try:
+    with writing(path):
         write_report(folder, config, summary, sample, _film(folder, config) if film else _WITHOUT_FILM, path)
-    except OSError as error:
-        raise InputError(f"cannot write {path}: {error.strerror}") from error
     return str(path)
 
 

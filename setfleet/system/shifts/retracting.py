@@ -19,8 +19,7 @@ _SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400}
 
 
 def _open(run: PathLike) -> tuple[RunFolder, Decisions]:
-    folder = RunFolder(run)
-    folder.require_run()
+    folder = RunFolder.existing(run)
     return folder, Decisions(folder.decisions)
 
 
@@ -85,7 +84,7 @@ def retract(
         )
     if (
         rule.until is None and episode is None
-    ):  # steps that are still in a spool are hidden, and later ones not
+    ):  # this hides steps that are still in a spool, and no later ones
         rule = replace(rule, until=newest)
     counts = {"steps": steps, "teacher_steps": taught}
     if dry_run:

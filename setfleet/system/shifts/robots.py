@@ -117,7 +117,7 @@ def run_robot(
     channel: str = "latest",
     activity: str | None = None,
     arm: bool = False,
-    attended: bool = False,
+    attended: bool | None = None,
     spacemouse: bool = False,
     operator: str | None = None,
     spool: PathLike | None = None,
@@ -130,7 +130,7 @@ def run_robot(
     """Runs until Ctrl-C, SIGTERM or `should_end`.
 
     `driver` is one of yours, its `module:Class`, or a built-in task. `fake` are that task's `obs`, `control`,
-    `max_steps` and `teacher`.
+    `max_steps` and `teacher`. A real robot whose weights change as a run learns is `attended` by default.
     """
     address = Address.of(gateway, token, ca_file, insecure)
     for kind, value, valid in (
@@ -141,6 +141,8 @@ def run_robot(
             raise InputError(unknown_name(kind, value, valid))
     if not 0 < spool_gb < 1e6:
         raise InputError("spool_gb must be above 0")
+    if attended is None and (_is_fake(driver) or channel == "stable"):
+        attended = False
     name, memory = _memory(driver, name, spool)
     with ExitStack() as stack:
         stack.callback(memory.close)

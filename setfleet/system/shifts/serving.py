@@ -22,11 +22,8 @@ from setfleet.system.storage.run_folder import RunFolder
 
 def _state_folder(run: PathLike) -> RunFolder:
     """A bundle file has its keys and stops in a folder beside it."""
-    folder = RunFolder(run)
-    if folder.path.is_file():
-        return RunFolder(f"{folder.path}.gateway")
-    folder.require_run()
-    return folder
+    path = RunFolder(run).path
+    return RunFolder(f"{path}.gateway") if path.is_file() else RunFolder.existing(run)
 
 
 def _keys(folder: RunFolder) -> Keys:
@@ -68,9 +65,16 @@ def serving(
     given = {"task": "served", "port": port, "device": device, "gateway": gateway}
     config = resolve(given | {"policy": bundle.settings.model_dump(), "learner": {"target_time": 0}})
     listen(config.gateway, port).close()  # refuses before torch is loaded
-    files = _keys(folder), folder.decisions, folder.weights
-    compute = config.planner_compute._replace(compile=False)
-    opening = Opening(bundle.spec, bundle.settings, config.gateway, port, *files, compute)
+    opening = Opening(
+        spec=bundle.spec,
+        policy=bundle.settings,
+        settings=config.gateway,
+        port=port,
+        keys=_keys(folder),
+        decisions=folder.decisions,
+        versions=folder.weights,
+        compute=config.planner_compute._replace(compile=False),
+    )
     with closing(build_gateway(opening, bundle)) as server:
         url = base_url(config.gateway, server.port)
         yield {"url": url, "port": server.port, "weight_version": bundle.version, "tokens": tokens(run)}

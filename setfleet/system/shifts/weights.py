@@ -13,8 +13,7 @@ from setfleet.system.storage.run_folder import RunFolder
 
 def open_versions(run: PathLike) -> tuple[Versions, Decisions]:
     """Once a real robot has joined, only versions that have passed its gate can be chosen."""
-    folder = RunFolder(run)
-    folder.require_run()
+    folder = RunFolder.existing(run)
     decisions, store = Decisions(folder.decisions), CheckpointStore(folder.checkpoints, 2, print)
     others: list[Any] = []
     if not decisions.standing.robots:

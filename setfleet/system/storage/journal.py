@@ -51,9 +51,8 @@ class Journal:
     def add_result(self, row: Mapping[str, Any]) -> None:
         path, text = self._folder.results, io.StringIO()
         earlier = path.read_bytes() if path.exists() else b""
-        columns = (
-            earlier.splitlines()[0].decode("utf-8-sig", "replace").split(",") if earlier else list(row)
-        )  # as the run began
+        header = earlier.splitlines()[0].decode("utf-8-sig", "replace") if earlier else ""
+        columns = header.split(",") if header else list(row)  # as the run began
         writer = csv.DictWriter(text, columns, extrasaction="ignore", lineterminator="\n")
         if not earlier:
             writer.writeheader()

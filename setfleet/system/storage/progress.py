@@ -50,9 +50,9 @@ class Progress:
             self._path.open("a", newline="") as file,
         ):  # only a record; the log is the truth
             writer = csv.writer(file, lineterminator="\n")
-            writer.writerows(
-                [*([] if file.tell() else [COLUMNS]), [summary.get(column) for column in self._columns]]
-            )
+            if not file.tell():
+                writer.writerow(COLUMNS)
+            writer.writerow([summary.get(column) for column in self._columns])
             if self._events:
                 self._events.write(
                     summary["env_steps"], {c: summary[c] for c in COLUMNS if summary[c] is not None}

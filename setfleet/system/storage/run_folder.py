@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from importlib import metadata
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import filelock
 
@@ -40,15 +40,18 @@ class RunFolder:
         self.robots_request = self.path / ".robots"
         self._lock = self.path / ".lock"
 
+    @classmethod
+    def existing(cls, path: PathLike) -> Self:
+        folder = cls(path)
+        if not folder.config.is_file():
+            raise InputError(f"{folder.path} is not a run folder: it has no {folder.config.name}")
+        return folder
+
     def source_log(self, source: int) -> Path:
         return self.data / f"{source}.log"
 
     def source_annotation(self, source: int) -> Path:
         return self.data / f"{source}.safetensors"
-
-    def require_run(self) -> None:
-        if not self.config.is_file():
-            raise InputError(f"{self.path} is not a run folder: it has no {self.config.name}")
 
     def require_unused(self) -> None:
         if self.config.exists():

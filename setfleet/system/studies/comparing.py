@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from setfleet.core.errors import FormatError, InputError
-from setfleet.core.files import PathLike, write_atomically
+from setfleet.core.files import PathLike, write_atomically, writing
 from setfleet.system.studies.folder import Entry, Outcome, Place, StudyFolder
 from setfleet.system.studies.measures import (
     SCORE,
@@ -75,11 +75,9 @@ def compare(
         "csv": str(folder.table),
         "html": str(folder.page),
     }
-    try:
+    with writing(folder.path):
         write_atomically(folder.table, to_csv(comparison), durable=False)
         write_atomically(folder.page, render(comparison), durable=False)
-    except OSError as error:
-        raise InputError(f"cannot write to {folder.path}: {error.strerror}") from error
     return comparison
 
 

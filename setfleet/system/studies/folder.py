@@ -10,7 +10,7 @@ from typing import Any, Literal, TypeVar
 from pydantic import BaseModel, ConfigDict, ValidationError
 
 from setfleet.core.errors import FormatError, InputError, NewerFormatError, RunError
-from setfleet.core.files import PathLike, read_json, write_json
+from setfleet.core.files import PathLike, read_json, write_json, writing
 from setfleet.system.storage.run_folder import RunFolder
 
 _VERSION = 1
@@ -164,8 +164,6 @@ def _read(model: type[_Model], path: Path) -> _Model:
 
 
 def _write(path: Path, content: BaseModel) -> None:
-    try:
+    with writing(path, RunError):
         path.parent.mkdir(parents=True, exist_ok=True)
         write_json(path, content.model_dump(mode="json"))
-    except OSError as error:
-        raise RunError(f"cannot write {path}: {error.strerror}") from error

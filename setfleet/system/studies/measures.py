@@ -1,15 +1,14 @@
 """The numbers of a comparison: what one run measures, and what several seeds say together."""
 
-import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from statistics import fmean, stdev
+from statistics import fmean
 from typing import Any
 
 import numpy as np
-from scipy.special import stdtrit
 
 from setfleet.system.studies.folder import Point
+from setfleet.system.trials.scoring import student_interval
 
 Measures = dict[str, float | None]  # None where a run cannot say
 SHARES = ("success", "success_at", "success_last")
@@ -90,12 +89,11 @@ def across_seeds(values: Sequence[float | None], share: bool = False) -> dict[st
     known = [value for value in values if value is not None]
     figure: dict[str, Any] = {"mean": None, "interval": None, "seeds": len(known)}
     if known and len(known) == len(values):
-        mean = fmean(known)
-        figure["mean"] = round(mean, 4)
+        figure["mean"] = round(fmean(known), 4)
         if len(known) > 1:
-            half = float(stdtrit(len(known) - 1, 0.975)) * stdev(known) / math.sqrt(len(known))
-            low = mean - half if min(known) < 0 else max(0.0, mean - half)
-            figure["interval"] = [round(low, 4), round(min(1.0, mean + half) if share else mean + half, 4)]
+            low, high = student_interval(known)
+            low = low if min(known) < 0 else max(0.0, low)
+            figure["interval"] = [round(low, 4), round(min(1.0, high) if share else high, 4)]
     return figure
 
 

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from setfleet.core.errors import InputError, RunError, describe
-from setfleet.core.files import PathLike, write_atomically
+from setfleet.core.files import PathLike, write_atomically, writing
 from setfleet.system.processes.cluster import require_reachable
 from setfleet.system.processes.interrupts import Interrupted, Interrupts
 from setfleet.system.storage.journal import logger
@@ -93,16 +93,16 @@ class _Queue:
         logger.info(
             f"{len(self._waiting)} of {self._total} runs to do, {jobs} at a time, in {self._folder.path}"
         )
-        try:
+        with writing(self._folder.path, RunError):
             while (self._waiting or self._active) and not interrupts.received():
-                ready = [run for run in self._waiting if run.entry.after in (None, *self.outcomes)]
+                ready = [
+                    run for run in self._waiting if not run.entry.after or run.entry.after in self.outcomes
+                ]
                 for run in ready[: jobs - len(self._active)]:
                     self._waiting.remove(run)
                     self._start(run, pool)
                 for future in wait(self._active, _LOOK_SECONDS, FIRST_COMPLETED).done:
                     self._collect(self._active.pop(future), future)
-        except OSError as error:
-            raise RunError(f"cannot write to {self._folder.path}: {error.strerror}") from error
         for run in self._active.values():
             self._end(run, Outcome(state="unfinished", cause="interrupted"))
 

@@ -1,6 +1,5 @@
 """`setfleet tap headroom` and `tap rerank`: whether choosing among a policy's chunks could help, and does."""
 
-import math
 from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING, Any
@@ -14,7 +13,7 @@ from setfleet.policy.bundle import Bundle
 from setfleet.system.components import build_robot
 from setfleet.system.configuration.config import RunConfig
 from setfleet.system.trials.detecting import require_scorer
-from setfleet.system.trials.scoring import score_despite_errors
+from setfleet.system.trials.scoring import score_despite_errors, student_interval
 from setfleet.system.trials.testing import in_shares, open_for_testing, play, unseen_seeds
 
 if TYPE_CHECKING:
@@ -119,10 +118,5 @@ def _weigh(by_episode: list[list["Decision"]], has_scorer: bool) -> dict[str, An
 
 
 def _mean_with_interval(values: Array) -> dict[str, Any]:
-    from scipy.stats import t
-
-    mean, reach = values.mean(), t.ppf(0.975, len(values) - 1) * values.std(ddof=1) / math.sqrt(len(values))
-    return {
-        "mean": round(float(mean), 4),
-        "interval": [round(float(mean + side * reach), 4) for side in (-1, 1)],
-    }
+    interval = [round(end, 4) for end in student_interval(values.tolist())]
+    return {"mean": round(float(values.mean()), 4), "interval": interval}

@@ -5,8 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from setfleet.core.errors import InputError
-from setfleet.core.files import write_atomically
+from setfleet.core.files import write_atomically, writing
 from setfleet.deploy.monitoring.charts import Series, series_chart, tag
 from setfleet.deploy.monitoring.page import page
 
@@ -24,7 +23,5 @@ def write_roc_page(path: Path, result: dict[str, Any]) -> None:
         "setfleet: failure detection",
         tag("div", tag("figure", tag("figcaption", caption.format(**result)), chart), class_="row"),
     )
-    try:
+    with writing(path):
         write_atomically(path, content, durable=False)
-    except OSError as error:
-        raise InputError(f"cannot write {path}: {error.strerror}") from error

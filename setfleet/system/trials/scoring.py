@@ -1,8 +1,8 @@
-"""Success rates, always with their count and interval."""
+"""Success rates and other means, always with their 95% interval."""
 
 import math
 from collections.abc import Sequence
-from statistics import fmean
+from statistics import fmean, stdev
 from typing import Any
 
 from setfleet.actors.messages import Result
@@ -17,6 +17,14 @@ def wilson_interval(successes: int, episodes: int) -> tuple[float, float]:
     centre = (successes + _Z**2 / 2) / (episodes + _Z**2)
     spread = _Z * math.sqrt(successes * (episodes - successes) / episodes + _Z**2 / 4) / (episodes + _Z**2)
     return round(max(0.0, centre - spread), 4), round(min(1.0, centre + spread), 4)
+
+
+def student_interval(values: Sequence[float]) -> tuple[float, float]:
+    """Of the mean of two or more independent values."""
+    from scipy.special import stdtrit
+
+    half = float(stdtrit(len(values) - 1, 0.975)) * stdev(values) / math.sqrt(len(values))
+    return fmean(values) - half, fmean(values) + half
 
 
 def score(results: Sequence[Result]) -> dict[str, Any]:

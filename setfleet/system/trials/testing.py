@@ -8,12 +8,12 @@ from typing import Any, TypeVar
 from setfleet.actors.messages import Result
 from setfleet.core.arrays import Array
 from setfleet.core.errors import InputError, unknown_name
-from setfleet.core.files import PathLike, read_toml
+from setfleet.core.files import PathLike
 from setfleet.core.seeds import Stream, derive_seed
 from setfleet.policy.bundle import Bundle
 from setfleet.system.components import build_evaluator, build_taught_robot
-from setfleet.system.configuration.config import RunConfig, resolve_stored
-from setfleet.system.runs import read_bundle, read_mentor
+from setfleet.system.configuration.config import RunConfig
+from setfleet.system.runs import read_bundle, read_config, read_mentor
 from setfleet.system.storage.run_folder import RunFolder
 from setfleet.system.trials.scoring import score_despite_errors
 from setfleet.tasks.catalogue import BUILT_IN, task_spec
@@ -22,6 +22,7 @@ T = TypeVar("T")
 MAX_EPISODES = 1_000_000
 _FILMED_EPISODES = 3
 _SHARE_EPISODES, _MAX_PROCESSES = 25, 8
+_IDLE_SECONDS = 10  # for which workers wait for another call, since a new one takes seconds to start
 
 
 def unseen_seeds(episodes: int, seed: int) -> list[int]:
@@ -58,11 +59,9 @@ def evaluate(
 
 def open_for_testing(run: PathLike, **here: Any) -> tuple[RunConfig, Bundle]:
     """`here` overrides the run's settings."""
-    (folder := RunFolder(run)).require_run()
+    folder = RunFolder.existing(run)
     bundle = read_bundle(run)
-    config = resolve_stored(
-        read_toml(folder.config), {"device": "auto", "precision": "auto", "stock": False, **here}
-    )
+    config = read_config(folder, **{"stock": False, **here})
     if not config.has_simulator:
         raise InputError(
             f"{folder.path} learned from real robots or data alone, with no simulator to evaluate in"
@@ -79,16 +78,13 @@ def in_shares(
     """On several cores where that is safe. The shares, and so the results, do not depend on how many."""
     if len(seeds) <= size or config.task not in BUILT_IN or config.policy.is_large:
         return work(seeds)
-    from joblib.externals import loky  # its workers, unlike the standard library's, do not import __main__
+    import joblib  # its workers, unlike the standard library's, do not import __main__
 
     shares = [seeds[first : first + size] for first in range(0, len(seeds), size)]
-    if (workers := min(len(shares), loky.cpu_count(), _MAX_PROCESSES)) == 1:
-        return [result for share in shares for result in work(share)]
-    pool = loky.ProcessPoolExecutor(workers, env={"OMP_NUM_THREADS": "1"})
-    try:
-        return [result for share in pool.map(work, shares) for result in share]
-    finally:
-        pool.shutdown(kill_workers=True)
+    workers = min(len(shares), joblib.cpu_count(), _MAX_PROCESSES)
+    with joblib.parallel_config("loky", inner_max_num_threads=1, idle_worker_timeout=_IDLE_SECONDS):
+        done = joblib.Parallel(workers, batch_size=1, max_nbytes=None)(map(joblib.delayed(work), shares))
+    return [result for share in done for result in share]
 
 
 def play(config: RunConfig, bundle: Bundle, seeds: list[int], ranks: bool = True) -> list[Result]:
