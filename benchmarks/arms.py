@@ -54,11 +54,14 @@ def _console(url: str, token: str) -> Iterator[ClientConnection]:
 
 def _operate(url: str, token: str, number: int, arm: _ProbedArm, seconds: float) -> Result:
     """Takeovers of half a second, with an input every 30 ms as the console sends them."""
-    engagements, ages, deadline = [], [], time.monotonic() + seconds
+    engagements = []
+    ages = []
+    deadline = time.monotonic() + seconds
     with _console(url, token) as console:
         console.send(json.dumps({"type": "claim", "robot": number}))
         while time.monotonic() < deadline:
-            sent, first = [], len(arm.commands)
+            sent = []
+            first = len(arm.commands)
             sign = 1 if np.asarray(arm.observe().values["pusher_position"])[0] < 256 else -1
             for beat in range(-random.randint(8, 14), 16):
                 twist = [sign * (max(beat, 0) + 1) / 50, 0, 0, 0, 0, 0]
@@ -98,7 +101,8 @@ def _shift(arms: int, delay: float, seconds: float) -> Result:
         spool = stack.enter_context(tempfile.TemporaryDirectory())
         _, summaries = stack.enter_context(watched("pusht", "--robots", 0, "--port", 0, since="gateway"))
         opened = next(summaries)
-        tokens, port = setfleet.tokens(opened["run"]), int(opened["gateway"]["url"].rpartition(":")[2])
+        tokens = setfleet.tokens(opened["run"])
+        port = int(opened["gateway"]["url"].rpartition(":")[2])
         url = f"ws://127.0.0.1:{slow_link.start(port, delay) if delay else port}"
         for number in range(arms - 1):
             flags = [
@@ -116,7 +120,8 @@ def _shift(arms: int, delay: float, seconds: float) -> Result:
             stack.enter_context(
                 subprocess.Popen([*SETFLEET, "robot", "pusht", *flags], stdin=subprocess.PIPE, env=env)
             )
-        arm, ended = _ProbedArm(), threading.Event()
+        arm = _ProbedArm()
+        ended = threading.Event()
         options = {
             "name": _PROBED,
             "token": tokens["robot"],
@@ -135,7 +140,8 @@ def _shift(arms: int, delay: float, seconds: float) -> Result:
         number = first["gateway"]["robots"][_PROBED]["number"]
         inputs = _operate(f"ws://127.0.0.1:{port}", tokens["operator"], number, arm, seconds)
         last = next(summaries)
-    (ticks, starved, waited), elapsed = _totals(last) - _totals(first), last["seconds"] - first["seconds"]
+    ticks, starved, waited = _totals(last) - _totals(first)
+    elapsed = last["seconds"] - first["seconds"]
     steps = last["env_steps"] - first["env_steps"]
     return {
         "starved_ticks": int(starved),

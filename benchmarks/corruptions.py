@@ -94,7 +94,9 @@ def _suspicion(
 @click.option("--updates", default=4000)
 def main(path: str, updates: int) -> None:
     recording = fit_to_task(open_recording(path), "pusht", TaskOptions(), None)
-    episodes, random, figures = list(recording.read()), np.random.default_rng(0), defaultdict(list)
+    episodes = list(recording.read())
+    random = np.random.default_rng(0)
+    figures = defaultdict(list)
     for fold in range(_FOLDS):
         scored, held, *rest = (episodes[(fold + n) % _FOLDS :: _FOLDS] for n in range(_FOLDS))
         trained = [episode for part in rest for episode in part]

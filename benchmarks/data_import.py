@@ -31,7 +31,8 @@ def _pictures(random: np.random.Generator) -> Array:
 def datasets(folder: Path, episodes: int, camera: bool) -> Iterator[tuple[str, Path]]:
     import zarr
 
-    random, buffer = np.random.default_rng(0), zarr.group(folder / "zarr")
+    random = np.random.default_rng(0)
+    buffer = zarr.group(folder / "zarr")
     buffer.array("meta/episode_ends", np.arange(1, episodes + 1) * _STEPS)
     for _ in range(episodes):
         arrays = {
@@ -65,7 +66,8 @@ def measure(path: Path) -> dict[str, Any]:
     with tempfile.TemporaryDirectory(dir=path.parent) as out:
         started = time.perf_counter()
         steps = setfleet.import_data(path, out)["steps"]
-        seconds, log_bytes = time.perf_counter() - started, Path(out, "episodes.log").stat().st_size
+        seconds = time.perf_counter() - started
+        log_bytes = Path(out, "episodes.log").stat().st_size
     (peak_kb,) = re.findall(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())
     return {
         "steps": steps,

@@ -34,7 +34,9 @@ class Drill:
         self.kills: Counter[str] = Counter()
         self.acknowledged: dict[bytes, Segment] = {}  # by payload
         self.versions: list[list[int]] = []  # that each driver was seen to publish
-        self._task, self._folder, self._random = task, folder, random.Random(seed)
+        self._task = task
+        self._folder = folder
+        self._random = random.Random(seed)
         self._start_driver("--max-seconds", "1e6", "--seed", str(seed))
 
     def kill_one(self, victim: str) -> None:
@@ -104,7 +106,8 @@ class Drill:
 
     def _wait_for_progress(self) -> None:
         """Until new steps are logged with every worker up."""
-        steps, deadline = None, time.monotonic() + _PROGRESS_SECONDS
+        steps = None
+        deadline = time.monotonic() + _PROGRESS_SECONDS
         while time.monotonic() < deadline and self._driver.poll() is None:
             summary = self._summary()
             if summary and all(worker["up"] for worker in summary["workers"].values()):

@@ -29,7 +29,8 @@ _TOLERANCE = 0.05  # of the loss, and of an action's half range on average
 
 def _once_compiled(compiler: BackgroundCompiler, work: Callable[[], int]) -> dict[str, float]:
     """Works until the compiled code is in use, as a run does."""
-    started, calls = time.monotonic(), 0
+    started = time.monotonic()
+    calls = 0
     while compiler.pending:
         work()
         calls += 1
@@ -65,7 +66,8 @@ def _check_updates(learner: Learner, config: RunConfig, spec: TaskSpec, windows:
 
 def _check_plans(planner: Planner, reference: Reference, windows: Rows) -> float:
     """The error of the worst robot's plan."""
-    robots, box = range(len(windows)), planner.spec.action
+    robots = range(len(windows))
+    box = planner.spec.action
     plans = planner.plan_batch([history_of(planner, w) for w in windows], list(robots), [0] * len(windows))
     shape = planner.settings.horizon, box.size
     noise = np.array(
@@ -86,13 +88,13 @@ def measure(quick: bool) -> Result:
         include={"network", "widths", "encoder", "image_history", "crop"}
     )
     policy |= {"widths": [8, 16], "encoder": "small"} if quick else {}
-    rows, seconds, compute = 2 if quick else BATCH, 0 if quick else 3, Compute("auto")
+    rows = 2 if quick else BATCH
+    seconds = 0 if quick else 3
+    compute = Compute("auto")
     (fast, _), (paper, spec) = (can(preset, obs="image", policy=policy) for preset in ("fast", "paper"))
-    windows, cases, device = (
-        random_windows(paper, spec, rows),
-        {},
-        choose_hardware(compute, paper.policy).device,
-    )
+    windows = random_windows(paper, spec, rows)
+    cases = {}
+    device = choose_hardware(compute, paper.policy).device
     untrained = make_learner(paper, spec).export()
     reference = Reference(untrained, paper.learner, device)
 
@@ -108,8 +110,10 @@ def measure(quick: bool) -> Result:
         )
         cases[name]["error"] = _check_updates(learner, config, spec, windows)
 
-    planner, trained = Planner(untrained, compute), learner.export()
-    reference, noise = Reference(trained, paper.learner, device), torch.randn(1, 16, spec.action.size)
+    planner = Planner(untrained, compute)
+    trained = learner.export()
+    reference = Reference(trained, paper.learner, device)
+    noise = torch.randn(1, 16, spec.action.size)
 
     def plain_plan() -> int:
         return len(reference.sample(windows["observation"][:1], noise))

@@ -21,7 +21,8 @@ def _paper(seconds: float) -> Result:
     settings = {**_PAPER, "stock": "true", "precision": "fp32", "threads": 1024, "evaluation.every": 2000}
     flags += [part for key, value in settings.items() for part in ("--set", f"{key}={value}")]
     with tempfile.TemporaryDirectory() as run:
-        result, results = timed_run("can", Path(run), flags), Path(run, "results.csv")
+        result = timed_run("can", Path(run), flags)
+        results = Path(run, "results.csv")
         rows = list(csv.DictReader(results.read_text().splitlines())) if results.exists() else []
     return {**result, "success_by_seconds": {row["seconds"]: float(row["success"]) for row in rows}}
 

@@ -48,9 +48,12 @@ def main(path: str, python: str, rate_hz: float | None) -> None:
         rows = np.unique(np.linspace(0, steps - 1, _SAMPLES).astype(int)).tolist()
         offline = os.environ | {"HF_HUB_OFFLINE": "1", "HF_HOME": scratch}
         subprocess.run([python, "-c", _PROBE, *map(str, (root, out, _CHUNK, *rows))], env=offline, check=True)
-        seen, stamp = dict(np.load(out)), Stamp.parse((root / layout.STAMP).read_text())
+        seen = dict(np.load(out))
+        stamp = Stamp.parse((root / layout.STAMP).read_text())
 
-    first, total, samples = 0, np.zeros(1), {row: sample for sample, row in enumerate(rows)}
+    first = 0
+    total = np.zeros(1)
+    samples = {row: sample for sample, row in enumerate(rows)}
     for episode in open_recording(path).read():
         cameras = {key: frames() for key, frames in episode.images.items()}
         for step in range(len(episode)):
@@ -65,7 +68,8 @@ def main(path: str, python: str, rate_hz: float | None) -> None:
             expected[layout.TAKEOVER] = takeover_steps(episode)[step]
             for name, values in expected.items():
                 np.testing.assert_allclose(seen[name][sample].ravel(), values.ravel(), 1e-6, err_msg=name)
-        first, total = first + len(episode), total + episode.sent.sum(axis=0, dtype=np.float64)
+        first = first + len(episode)
+        total = total + episode.sent.sum(axis=0, dtype=np.float64)
     np.testing.assert_equal((seen["steps"], set(seen["task"])), (steps, {stamp.spec and stamp.spec.name}))
     np.testing.assert_allclose(seen["mean"], total / steps, rtol=1e-5, atol=1e-6)
     click.echo(f"{len(rows)} of {steps} steps compared, with {', '.join(stamp.names)}: all equal")

@@ -14,7 +14,8 @@ from benchmarks.watching import watched
 
 
 def _processor_seconds(process: psutil.Process) -> tuple[float, float]:
-    own, others = sum(process.cpu_times()[:2]), process.children(recursive=True)
+    own = sum(process.cpu_times()[:2])
+    others = process.children(recursive=True)
     return own, own + sum(sum(other.cpu_times()[:2]) for other in others)
 
 
@@ -23,7 +24,8 @@ def _run(flags: list[str], seconds: float) -> tuple[float, float]:
     opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
     with watched("can", "--robots", 64, *flags) as (process, summaries):
         first = last = next(summaries)
-        before, next_scrape = _processor_seconds(process), 0.0
+        before = _processor_seconds(process)
+        next_scrape = 0.0
         while last["seconds"] < first["seconds"] + seconds:
             if last["metrics"] and time.monotonic() >= next_scrape:
                 next_scrape = time.monotonic() + 1

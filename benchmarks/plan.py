@@ -13,7 +13,8 @@ from setfleet.settings import Compute
 
 def _compare(preset: str, network: dict[str, Any], robots: int, seconds: float) -> Result:
     config, spec = can(preset, policy=network)
-    bundle, windows = make_learner(config, spec).export(), random_windows(config, spec, robots)
+    bundle = make_learner(config, spec).export()
+    windows = random_windows(config, spec, robots)
     reference = Reference(bundle, config.learner)
 
     def baseline() -> int:

@@ -35,7 +35,8 @@ class Reference:
     """Starts from a bundle's weights. It shares setfleet's image encoders, which are plain already."""
 
     def __init__(self, bundle: Bundle, settings: LearnerSettings, device: str = "cpu") -> None:
-        self._settings, policy = settings, DiffusionPolicy(bundle.spec, bundle.settings, Hardware(device))
+        self._settings = settings
+        policy = DiffusionPolicy(bundle.spec, bundle.settings, Hardware(device))
         load_weights(policy, bundle.weights)
         self.network: nn.Module
         if isinstance(policy.denoiser, ResidualMLP):
@@ -45,11 +46,10 @@ class Reference:
             self.network = PlainUNet(*sizes, bundle.settings.widths, bundle.settings.diffusion_steps)
             self.network.load_state_dict(policy.denoiser.state_dict())
         del policy.denoiser
-        self._policy, self.network = policy.to(device), self.network.to(device)
-        self._ddpm, self._ddim = (
-            make_scheduler(bundle.settings),
-            DDIMScheduler(**scheduler_config(bundle.settings)),
-        )
+        self._policy = policy.to(device)
+        self.network = self.network.to(device)
+        self._ddpm = make_scheduler(bundle.settings)
+        self._ddim = DDIMScheduler(**scheduler_config(bundle.settings))
         self._ddim.set_timesteps(bundle.settings.inference_steps)
         self._optimiser = torch.optim.AdamW(
             [*policy.parameters(), *self.network.parameters()],
@@ -84,7 +84,8 @@ class Reference:
 
     @torch.no_grad()
     def sample(self, observations: Rows, noise: Tensor) -> Tensor:
-        condition, chunk = self._policy.condition(observations), noise.to(self._policy.hardware.device)
+        condition = self._policy.condition(observations)
+        chunk = noise.to(self._policy.hardware.device)
         for step in self._ddim.timesteps:
             chunk = self._ddim.step(self._predict(chunk, step, condition), step, chunk, return_dict=False)[0]
         return chunk.cpu()

@@ -49,7 +49,8 @@ def main(table: str) -> None:
         config = resolve({"task": "can"})
         with tempfile.TemporaryDirectory() as scratch, closing(build_replay(config, spec, table)) as replay:
             write_log(Path(scratch, "log"), spec, windows)
-            started, offset = time.perf_counter(), 0
+            started = time.perf_counter()
+            offset = 0
             with closing(EpisodeLog(Path(scratch, "log"), spec)) as log:
                 while offset < log.length:
                     payloads, offset = log.read(offset, READ_BYTES)

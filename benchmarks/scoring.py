@@ -25,7 +25,8 @@ def _planning(scorer: bool, robots: int) -> Callable[[], int]:
             for first in np.arange(_EPISODES) * _PLANS
         ]
         planner.swap(replace(bundle, calibration=calibrate(traces, 0.05, "log", 0)))
-    alarms, steps = [Alarm() for _ in range(robots)], iter(range(10**9))
+    alarms = [Alarm() for _ in range(robots)]
+    steps = iter(range(10**9))
 
     def plan() -> int:
         plans = planner.plan_batch(histories[:robots], list(range(robots)), [next(steps)] * robots)

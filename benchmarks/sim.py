@@ -10,12 +10,10 @@ from setfleet.tasks.catalogue import BUILT_IN
 
 def compare(task: Manipulation, seconds: float) -> Result:
     """Ours is a whole `Robot.step`, with limits, observations and the success test."""
-    robot, stock, actions, commands = (
-        task.make_robot(),
-        StockPhysics(task.env_name, len(task.home_yaws)),
-        [],
-        [],
-    )
+    robot = task.make_robot()
+    stock = StockPhysics(task.env_name, len(task.home_yaws))
+    actions = []
+    commands = []
     robot.reset(0)
     while robot.outcome is Outcome.RUNNING:
         hands = robot.scene.hands

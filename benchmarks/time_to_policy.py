@@ -21,7 +21,8 @@ _MEMORY_EVERY_SECONDS = 5
 
 
 def timed_run(task: str, out: Path, flags: list[str]) -> dict[str, Any]:
-    started, peak = time.monotonic(), 0
+    started = time.monotonic()
+    peak = 0
     command = [*SETFLEET, "train", task, "--out", str(out), "--json", *flags]
     with psutil.Popen(command, stdout=subprocess.PIPE) as process:
         while True:

@@ -19,7 +19,8 @@ def rates(ours: Callable[[], int], baseline: Callable[[], int], seconds: float) 
 
 
 def _rate(make: Callable[[], int], seconds: float) -> float:
-    started, made = time.perf_counter(), make()
+    started = time.perf_counter()
+    made = make()
     while time.perf_counter() - started < seconds:
         made += make()
     return made / (time.perf_counter() - started)

@@ -18,7 +18,8 @@ _PAPERS_TARGETS = {"targets": "snap", "target_time": 20, "targets_per_window": 1
 def against_the_paper(preset: str, network: dict[str, Any], windows: Rows, seconds: float) -> Result:
     paper, spec = can("paper", policy=network)
     ours = make_learner(can(preset, policy=network)[0], spec, Compute(precision="fp32"))
-    reference, draw = Reference(make_learner(paper, spec).export(), paper.learner), drawing(windows)
+    reference = Reference(make_learner(paper, spec).export(), paper.learner)
+    draw = drawing(windows)
 
     def baseline() -> int:
         reference.update(batch := draw())
@@ -44,7 +45,8 @@ def _success(learner: dict[str, Any]) -> float:
 
 
 def measure(quick: bool) -> Result:
-    windows, seconds = recorded_windows(100 if quick else 1200), 0.1 if quick else 3
+    windows = recorded_windows(100 if quick else 1200)
+    seconds = 0.1 if quick else 3
     networks = {"mlp": {"network": "mlp", "widths": [256, 256]}} | ({} if quick else {"unet": CPU_UNET})
     cases = {name: against_the_paper("fast", network, windows, seconds) for name, network in networks.items()}
     success = None if quick else {"ours": _success({}), "with_the_papers_targets": _success(_PAPERS_TARGETS)}

@@ -33,7 +33,9 @@ class Controller:
         return np.asarray(self._target + left * (self._start - self._target))
 
     def move_to(self, pose: Array) -> None:
-        self._start, self._target, self._started = self.pose(), pose, time.monotonic()
+        self._start = self.pose()
+        self._target = pose
+        self._started = time.monotonic()
 
 
 class Arm:

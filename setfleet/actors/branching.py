@@ -57,7 +57,8 @@ class Brancher:
         for _ in range(most):
             if self._robot.outcome is not Outcome.RUNNING:
                 return
-            saved, plans = self.save(), self._plan(range(self._candidates))
+            saved = self.save()
+            plans = self._plan(range(self._candidates))
             branches = [self._branch(saved, plan, luck) for luck, plan in enumerate(plans)]
             repeats = [self._branch(saved, plans[0], luck) for luck in range(self._candidates)]
             if repeats[0][1] != branches[0][1]:  # not by reward: gym-pusht sums its areas in any order

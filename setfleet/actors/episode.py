@@ -66,7 +66,8 @@ class Episode:
             raise
 
     def _tick(self) -> Rows:
-        proposed, plan = self.takeover.proposal(), self.takeover.plan
+        proposed = self.takeover.proposal()
+        plan = self.takeover.plan
         teacher = self._teacher if self.attended else None
         correction = teacher.correct(self._robot.observation, proposed) if teacher else None
         mode = self.takeover.advance(teacher_engaged=correction is not None)
@@ -105,7 +106,8 @@ def plan_together(planner: Planner, episodes: Iterable[Episode]) -> list[Episode
     due = [episode for episode in episodes if episode.wants_plan()]
     if not due:
         return []
-    histories, seeds = [episode.history for episode in due], [episode.seed for episode in due]
+    histories = [episode.history for episode in due]
+    seeds = [episode.seed for episode in due]
     plans = planner.plan_batch(histories, seeds, [episode.takeover.step for episode in due])
     for episode, plan in zip(due, plans, strict=True):
         episode.offer(plan)

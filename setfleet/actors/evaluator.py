@@ -80,7 +80,8 @@ class Evaluator:
         else:
             if episode.outcome is Outcome.RUNNING:
                 return
-            success, plans = episode.outcome is Outcome.SUCCESS, self._assessed.pop(episode, None)
+            success = episode.outcome is Outcome.SUCCESS
+            plans = self._assessed.pop(episode, None)
             trace = Trace(plans, episode.takeover.step, success) if plans else None
             self._results[place] = Result(success, dict(robot.scores), trace=trace)
             self._idle.append(robot)

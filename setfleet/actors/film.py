@@ -35,7 +35,8 @@ _ENDING_FRAMES = 10
 def episode_frames(
     robot: SimulatedRobot, planner: Planner, begin: Callable[[], Episode], number: int
 ) -> Iterator[Array]:
-    picture, outcome = np.zeros((*_PICTURE, 3), np.uint8), Outcome.ABORTED
+    picture = np.zeros((*_PICTURE, 3), np.uint8)
+    outcome = Outcome.ABORTED
     if episode := _unless_it_raises(begin):
         picture = robot.render()
         while episode.outcome is Outcome.RUNNING:
@@ -79,7 +80,8 @@ def write_film(path: Path, frames: Iterator[Array], rate_hz: float) -> None:
 def _framed(picture: Array, label: str, colour: tuple[int, int, int], caption: str) -> Array:
     fitted = ImageOps.pad(Image.fromarray(np.ascontiguousarray(picture, np.uint8)).convert("RGB"), _PICTURE)
     frame = ImageOps.expand(fitted, border=(0, _BANNER_HEIGHT, 0, 0), fill=colour)
-    draw, middle = ImageDraw.Draw(frame), _BANNER_HEIGHT / 2
+    draw = ImageDraw.Draw(frame)
+    middle = _BANNER_HEIGHT / 2
     draw.text((10, middle), label, font=ImageFont.load_default(20), anchor="lm")
     draw.text((_PICTURE[0] - 10, middle), caption, font=ImageFont.load_default(14), anchor="rm")
     return np.asarray(frame)

@@ -53,7 +53,8 @@ def teacher(name: str, as_json: bool, **options: Any) -> None:
 @json_option
 def doctor(as_json: bool) -> None:
     """Name what is missing from this installation, and the command that fixes it."""
-    result, lines = setfleet.doctor(), []
+    result = setfleet.doctor()
+    lines = []
     for part in result["checks"]:
         lines.append(f"{'ok' if part['ok'] else 'missing':8}{part['name']}")
         if not part["ok"]:

@@ -90,7 +90,8 @@ class _ConsoleHandler(logging.Handler):
 @contextmanager
 def progress_display() -> Iterator[Callable[[Summary], None]]:
     """Yields the function that shows a summary. Everything goes to standard error."""
-    console, logger = Console(stderr=True), logging.getLogger("setfleet")
+    console = Console(stderr=True)
+    logger = logging.getLogger("setfleet")
     handler = _ConsoleHandler(console)
     logger.addHandler(handler)
     logger.setLevel(logging.INFO)

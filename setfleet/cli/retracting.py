@@ -48,7 +48,8 @@ def restore(run: str, retraction: int, by: str | None) -> None:
 @json_option
 def decisions(run: str, as_json: bool) -> None:
     """Show who did what in RUN: claims, labels, stops, promotions, rollbacks and retractions."""
-    entries, lines = setfleet.read_decisions(run), []
+    entries = setfleet.read_decisions(run)
+    lines = []
     for entry in entries:
         details = {key: value for key, value in entry.items() if key not in ("id", "time", "by", "what")}
         lines.append(f"{entry['id']:5} {entry['time']} {entry['by']}: {entry['what']} {json.dumps(details)}")

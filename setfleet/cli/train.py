@@ -105,7 +105,8 @@ def train(
             summary = setfleet.train(out=out, resume=resume, config=config, on_progress=show, **settings)
     except Interrupted as interruption:
         summary = interruption.summary
-    run, interrupted = shlex.quote(summary["run"]), summary["state"] == "interrupted"
+    run = shlex.quote(summary["run"])
+    interrupted = summary["state"] == "interrupted"
     unsimulated = summary["gateway"] or "evaluator" not in summary["workers"]
     advice = (
         f"setfleet train --resume --out {run}"

@@ -18,7 +18,8 @@ def weights() -> None:
 @json_option
 def list_(run: str, as_json: bool) -> None:
     """Show the versions that RUN keeps, and where its channels point."""
-    found, lines = setfleet.list_weights(run), [f"{'version':>8}{'updates':>9}  saved"]
+    found = setfleet.list_weights(run)
+    lines = [f"{'version':>8}{'updates':>9}  saved"]
     for one in found["versions"]:
         marks = [
             mark

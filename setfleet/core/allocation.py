@@ -83,7 +83,8 @@ class Allocator:
         return {number for number, robot in self._robots.items() if robot.leased is not None}
 
     def note(self, number: int, need: Need, steps: int) -> None:
-        robot, tally = self._robots.setdefault(number, _Robot()), self.tally
+        robot = self._robots.setdefault(number, _Robot())
+        tally = self.tally
         tally.robot_steps += steps
         audits = max(self._audits, min(1.0, _AUDITS_PER_FAILURE * tally.recent_failures))
         self._audit_steps += audits * steps * self._operators / len(self._robots)
@@ -96,7 +97,8 @@ class Allocator:
             robot.leased += steps
             tally.operator_steps += steps
         if need.asks and not robot.need.asks:
-            tally.requests, robot.answered = tally.requests + 1, robot.leased is not None
+            tally.requests = tally.requests + 1
+            robot.answered = robot.leased is not None
         tally.unanswered += robot.need.asks and not need.asks and not robot.answered
         robot.need = need
 

@@ -44,7 +44,8 @@ def conformal_threshold(peaks: Sequence[float], false_alarms: float) -> float:
 
 def signals_of(trace: Trace, memory: Memory) -> Array:
     """(plans, signals)"""
-    recalled, signals = zip(trace.plans, *memory.recall(_features(trace.plans)), strict=True), Signals()
+    recalled = zip(trace.plans, *memory.recall(_features(trace.plans)), strict=True)
+    signals = Signals()
     return np.array(
         [signals.of(plan._replace(novelty=n, steps_to_go=s, peril=p)) for plan, n, s, p in recalled]
     )
@@ -54,7 +55,8 @@ def remember(traces: Sequence[Trace]) -> tuple[Memory, list[Array]]:
     """A memory of them all, and the signals of each success with its own observations forgotten."""
     successes = [trace for trace in traces if trace.success]
     rows = _thinned([(number, trace, plan) for number, trace in enumerate(successes) for plan in trace.plans])
-    owners, features = np.array([number for number, _, _ in rows]), _features([plan for _, _, plan in rows])
+    owners = np.array([number for number, _, _ in rows])
+    features = _features([plan for _, _, plan in rows])
     to_go = np.array([trace.length - plan.step for _, trace, plan in rows], np.float32)
     latest = _FAILURE_LENGTH * np.median([trace.length for trace in successes])
     failing = _thinned(
@@ -89,7 +91,8 @@ def calibrate(
     """Needs `FEWEST_EPISODES` successes. While encoders learn, a memory of their features soon misleads."""
     importance = (*IMPORTANCE[:2], 0.0, 0.0, 0.0) if features_drift else IMPORTANCE
     memory, signals = remember(traces)
-    scale, promised = fit_scale(signals, importance, false_alarms), max(false_alarms, 1 / (len(signals) + 1))
+    scale = fit_scale(signals, importance, false_alarms)
+    promised = max(false_alarms, 1 / (len(signals) + 1))
     return Calibration(memory, scale, round(promised, 4), len(signals), source, updates)
 
 

@@ -24,7 +24,8 @@ class History:
         for key in (keys := newest.dtype.names or ()):
             if key not in observation:
                 raise InputError(f"the observation has no {key!r}; it needs {', '.join(keys)}")
-            values, wanted = np.asarray(observation[key]), newest[key]
+            values = np.asarray(observation[key])
+            wanted = newest[key]
             if wanted.ndim > 1 and (values.shape, values.dtype) != (wanted.shape, wanted.dtype):
                 raise InputError(f"image {key!r} is {values.dtype} {values.shape}, not uint8 {wanted.shape}")
             if values.size != wanted.size:

@@ -31,7 +31,8 @@ class Retraction:
         if not concerned:
             return np.zeros(len(segment.steps), bool)
         first, stop = self.steps or (0, math.inf)
-        step, time = segment.first_step + np.arange(len(segment.steps)), segment.steps["time"]
+        step = segment.first_step + np.arange(len(segment.steps))
+        time = segment.steps["time"]
         in_time = (time >= (self.since or -math.inf)) & (
             time <= (math.inf if self.until is None else self.until)
         )

@@ -37,7 +37,8 @@ class Memory:
 
     def recall(self, features: Array) -> list[list[float]]:
         """For (B, F), a list each of novelty, steps to go and peril."""
-        (known, half_squares), successes = self._joined, len(self.features)
+        known, half_squares = self._joined
+        successes = len(self.features)
         gaps: Array = half_squares - features @ known  # half the squared distances, less `own`
         own = np.einsum("bf,bf->b", features, features) / 2
         nearest = gaps[:, :successes].argmin(axis=1)
@@ -114,7 +115,9 @@ class Alarm:
     def __init__(self) -> None:
         self.risk: float | None = None  # None without a calibration
         self.reason: str | None = None  # while it asks
-        self._signals, self._level, self._at_risk = Signals(), 0.0, False
+        self._signals = Signals()
+        self._level = 0.0
+        self._at_risk = False
         self._moved: Assessment | None = None
 
     def update(self, plan: Assessment) -> None:

@@ -13,7 +13,8 @@ def to_6d(matrix: Array) -> Array:
 
 def from_6d(columns: Array, fallback: Array) -> Array:
     """Gram-Schmidt. Zero or parallel columns name no rotation, and give `fallback`."""
-    first, second = columns[:3].astype(np.float64), columns[3:].astype(np.float64)
+    first = columns[:3].astype(np.float64)
+    second = columns[3:].astype(np.float64)
     third = _cross(first, second)
     length = math.hypot(*third)
     if length < 1e-6:
@@ -25,7 +26,8 @@ def from_6d(columns: Array, fallback: Array) -> Array:
 
 def pointing_down(yaw: float) -> Array:
     """The hand's rotation when it points straight down, with its x axis `yaw` radians from the world's."""
-    cos, sin = math.cos(yaw), math.sin(yaw)
+    cos = math.cos(yaw)
+    sin = math.sin(yaw)
     return np.array([[cos, sin, 0.0], [sin, -cos, 0.0], [0.0, 0.0, -1.0]])
 
 
@@ -43,8 +45,10 @@ def from_vector(vector: Array) -> Array:
 
 def to_vector(matrix: Array) -> Array:
     # 4 q q^T for the quaternion q = (x, y, z, w). Its largest row is the most exact multiple of q.
-    outer, trace = np.empty((4, 4)), matrix.trace()
-    outer[:3, :3], outer[3, 3] = matrix + matrix.T + (1 - trace) * np.eye(3), 1 + trace
+    outer = np.empty((4, 4))
+    trace = matrix.trace()
+    outer[:3, :3] = matrix + matrix.T + (1 - trace) * np.eye(3)
+    outer[3, 3] = 1 + trace
     outer[3, :3] = outer[:3, 3] = (matrix - matrix.T)[[2, 0, 1], [1, 2, 0]]
     *axis, cosine = outer[outer.diagonal().argmax()]
     sine = math.hypot(*axis)

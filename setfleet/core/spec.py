@@ -108,7 +108,8 @@ class TaskSpec:
         """Refuses data from `source` unless it means the same here. The task's name may differ."""
         if self == other and self.observation_dtype == other.observation_dtype:
             return
-        ours, theirs = self.to_dict(), other.to_dict()
+        ours = self.to_dict()
+        theirs = other.to_dict()
         differing = [f.name for f in fields(self) if f.name != "name" and ours[f.name] != theirs[f.name]]
         if differing:
             raise FormatError(

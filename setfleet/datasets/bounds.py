@@ -25,7 +25,8 @@ class _Extent:
         self.high = np.fmax(self.high, np.fmax.reduce(rows))
 
     def with_margin(self) -> Box:
-        span, size = self.high - self.low, np.maximum(1.0, np.abs(self.high))
+        span = self.high - self.low
+        size = np.maximum(1.0, np.abs(self.high))
         margin = np.where(span < _CONSTANT * size, size, _MARGIN * span)
         return Box.of(self.low - margin, self.high + margin)
 

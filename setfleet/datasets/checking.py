@@ -56,7 +56,8 @@ def require_steps(name: str, found: int, steps: int) -> None:
 
 
 def _check(episode: RecordedEpisode, recording: Recording) -> None:
-    steps, width = len(episode), recording.action_size
+    steps = len(episode)
+    width = recording.action_size
     _require_numbers("the action", episode.sent, (steps, width))
     _require_numbers("a+", episode.taught, (steps, width), known=taught_steps(episode))
     _require_numbers("a-", episode.proposed, (steps, width), known=~np.isnan(episode.proposed).all(axis=1))

@@ -29,10 +29,8 @@ def fitted(recording: Recording, spec: TaskSpec, is_mapped: bool = False) -> Rec
     if not is_mapped:
         _require_same_meaning(recording, spec)
     stride = recording.rate_hz / spec.rate_hz if recording.rate_hz and spec.rate_hz else 1.0
-    resamples, absolute = (
-        not math.isclose(stride, 1, rel_tol=_SAME_RATE),
-        "absolute" in (spec.control, recording.control),
-    )
+    resamples = not math.isclose(stride, 1, rel_tol=_SAME_RATE)
+    absolute = "absolute" in (spec.control, recording.control)
     if resamples and not (absolute or is_mapped):
         raise InputError(
             f"it is at {recording.rate_hz:g} Hz, not {spec.rate_hz:g}, and offsets would need scaling; "

@@ -70,7 +70,8 @@ def step_shape(array: h5py.Dataset) -> tuple[int, ...] | None:
 
 def dataset(group: h5py.Group, name: str, steps: int | None = None) -> h5py.Dataset:
     """An array of numbers that are all in this file. HDF5 itself reads absent parts as zeros."""
-    array, path = group.get(name), f"{group.name}/{name}"
+    array = group.get(name)
+    path = f"{group.name}/{name}"
     if not isinstance(array, h5py.Dataset):
         raise FormatError(f"{path} is missing")
     if not array.shape or array.dtype.kind not in NUMERIC_KINDS:

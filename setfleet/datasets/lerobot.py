@@ -34,7 +34,8 @@ _NUMERIC_TYPES = ("float", "int", "uint", "bool")
 
 def read(root: Path, choice: Choice) -> Recording:
     info = read_json(root / layout.INFO, default={})
-    features, rate_hz = info["features"], float(info["fps"])
+    features = info["features"]
+    rate_hz = float(info["fps"])
     if not 0 < rate_hz < math.inf:
         raise FormatError(f"its fps is {info['fps']}")
     action = choice.action_name(features, *_ACTIONS)
@@ -110,7 +111,8 @@ def _by_file(places: list[Place]) -> Iterator[tuple[str, list[Place]]]:
 def _require_rows(root: Path, places: list[Place]) -> None:
     for data, held in _by_file(places):
         with parquet.open_file(root / data) as file:
-            rows, listed = file.metadata.num_rows, sum(place.length for place in held)
+            rows = file.metadata.num_rows
+            listed = sum(place.length for place in held)
         if rows != listed:
             raise FormatError(f"{data} has {rows} rows, but its episodes are listed with {listed}")
 
@@ -128,7 +130,8 @@ def _episode_rows(
 ) -> Iterator[tuple[Place, int, dict[str, Array]]]:
     """Each with the row of its file at which it starts."""
     for data, held in _by_file(places):
-        first_row, pieces = 0, parquet.read_pieces(root / data, columns, [place.length for place in held])
+        first_row = 0
+        pieces = parquet.read_pieces(root / data, columns, [place.length for place in held])
         for place, rows in zip(held, pieces, strict=True):
             if len(held) > 1 and (rows["episode_index"] != place.index).any():
                 raise FormatError(f"the rows of {data} do not follow the lengths listed for its episodes")

@@ -55,7 +55,8 @@ class _Writer:
         self._entries: list[dict[str, Any]] = []
         self._features: dict[str, Any] = {}
         self._steps = self._steps_in_file = self._files = 0
-        self._open, self._paths = ExitStack(), list[Path]()
+        self._open = ExitStack()
+        self._paths = list[Path]()
 
     def add(self, episode: RecordedEpisode) -> None:
         columns = self._columns(episode)
@@ -87,7 +88,8 @@ class _Writer:
         (self._root / layout.STAMP).write_text(self._stamp.to_json())
 
     def _columns(self, episode: RecordedEpisode) -> dict[str, Array]:
-        steps, last = np.arange(len(episode)), last_step(episode)
+        steps = np.arange(len(episode))
+        last = last_step(episode)
         success = last & (episode.outcome is Outcome.SUCCESS)
         floats = {self._stamp.names[key]: episode.vectors[key] for key in self._spec.observations}
         floats |= {

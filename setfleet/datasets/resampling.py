@@ -38,7 +38,8 @@ def _between(values: Array, places: Array) -> Array:
     the range, as when an angle wraps or a quaternion changes sign.
     """
     below, above, nearest = (rounded(places).astype(int) for rounded in (np.floor, np.ceil, np.round))
-    change, span = values[above] - values[below], np.fmax.reduce(values) - np.fmin.reduce(values)
+    change = values[above] - values[below]
+    span = np.fmax.reduce(values) - np.fmin.reduce(values)
     mixed = values[below] + (places - below)[:, None] * change
     return np.where((np.abs(change) <= span / 2), mixed, values[nearest])
 

@@ -24,7 +24,8 @@ def write(recording: Recording, spec: TaskSpec, path: Path) -> None:
     env_type = ROBOSUITE if recording.env_name else GYM
     with hdf5.open_file(path, "w") as file:
         file.attrs[hdf5.STAMP] = stamp.to_json()
-        data, total = file.create_group("data"), 0
+        data = file.create_group("data")
+        total = 0
         for number, episode in enumerate(recording.read()):
             demo = data.create_group(f"demo_{number}")
             _write_steps(demo, episode)
@@ -40,7 +41,8 @@ def write(recording: Recording, spec: TaskSpec, path: Path) -> None:
 
 
 def _write_steps(demo: h5py.Group, episode: RecordedEpisode) -> None:
-    success, aborted = episode.outcome is Outcome.SUCCESS, episode.outcome is Outcome.ABORTED
+    success = episode.outcome is Outcome.SUCCESS
+    aborted = episode.outcome is Outcome.ABORTED
     labels = np.select(
         [takeover_steps(episode), demonstrated_steps(episode)], [TAKEOVER, DEMONSTRATION], ROBOT
     )

@@ -42,7 +42,8 @@ class EnvSettings:
         """Ours are Pandas under robosuite's pose controller, at its default scale."""
         if others := set(np.ravel(self.options.get("robots", "Panda"))) - {"Panda"}:
             return f"its robot is a {others.pop()}, not a Panda"
-        configs, has_two = self.options.get("controller_configs"), str(self.name).startswith("TwoArm")
+        configs = self.options.get("controller_configs")
+        has_two = str(self.name).startswith("TwoArm")
         if has_two and (layout := self.options.get("env_configuration", "default")) not in _OPPOSED:
             return f"its arms stand {layout}, not opposed"
         usual_frame = "base" if "body_parts" in json.dumps(configs) else "world"  # robosuite 1.5, or earlier

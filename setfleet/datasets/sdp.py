@@ -102,7 +102,8 @@ def _who_drove(group: h5py.Group) -> dict[str, Array]:
 
 def _exported(group: h5py.Group, native: dict[str, Array]) -> dict[str, Array]:
     """Our own further arrays. Pairs still come from the format's, which the authors' scripts may rewrite."""
-    steps, taught = len(native["sent"]), native["modes"] == Mode.TAKEOVER.value
+    steps = len(native["sent"])
+    taught = native["modes"] == Mode.TAKEOVER.value
     modes = hdf5.column(group, "modes", steps)
     rewritten = taught != (modes == Mode.TAKEOVER.value)
     return {

@@ -36,7 +36,8 @@ def write(recording: Recording, spec: TaskSpec, path: Path) -> None:
 
 
 def _write_steps(group: h5py.Group, episode: RecordedEpisode) -> None:
-    taught, played = taught_steps(episode)[:, None], (episode.modes == Mode.PLAY.value)[:, None]
+    taught = taught_steps(episode)[:, None]
+    played = (episode.modes == Mode.PLAY.value)[:, None]
     paired = taught & ~np.isnan(episode.proposed[:, :1])
     group.attrs["aborted"] = episode.outcome is Outcome.ABORTED
     group["teacher_actions"] = np.select([taught, played], [episode.taught, episode.sent], 0)

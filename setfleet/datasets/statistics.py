@@ -20,10 +20,12 @@ class Statistics:
         self._sample = np.empty((_SAMPLE_ROWS, size), np.float32)
 
     def add(self, rows: Array) -> None:
-        rows, before = rows.astype(np.float64), self._count
+        rows = rows.astype(np.float64)
+        before = self._count
         self._count += len(rows)
         self._low, self._high = np.minimum(self._low, rows.min(0)), np.maximum(self._high, rows.max(0))
-        shift, share = rows.mean(0) - self._mean, len(rows) / self._count
+        shift = rows.mean(0) - self._mean
+        share = len(rows) / self._count
         self._mean += shift * share
         self._scatter += rows.var(0) * len(rows) + shift**2 * before * share
         numbers = np.arange(before, self._count)  # reservoir sampling: row n takes one of n + 1 slots

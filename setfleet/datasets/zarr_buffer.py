@@ -110,7 +110,8 @@ class _Buffer:
 
     def require_chunks(self, name: str) -> None:
         """zarr itself reads a missing chunk as zeros."""
-        array, separator = self.array(name), self._header(name).get("dimension_separator") or "."
+        array = self.array(name)
+        separator = self._header(name).get("dimension_separator") or "."
         for index in np.ndindex(array.cdata_shape) if array.size else ():
             chunk = f"{name}/{separator.join(map(str, index))}"
             if self.root + chunk not in self._store:

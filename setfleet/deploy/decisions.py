@@ -75,7 +75,9 @@ class Decisions:
     def __init__(self, path: Path) -> None:
         self.entries: list[Entry] = []
         self.standing = Standing()
-        self._path, self._offset, self._lock = path, 0, threading.RLock()
+        self._path = path
+        self._offset = 0
+        self._lock = threading.RLock()
         self.refresh()
 
     def refresh(self) -> None:

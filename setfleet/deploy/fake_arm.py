@@ -53,7 +53,8 @@ class FakeArm:
         self._make_robot = lambda: simulator.make_robot(replace(options, filmed=self._visible))
         self._seeds = (derive_seed(Stream.TRAINING, seed, episode) for episode in count())
         self._held = 0
-        self._uses_opengl, self._lock = isinstance(simulator, Manipulation), Lock()
+        self._uses_opengl = isinstance(simulator, Manipulation)
+        self._lock = Lock()
 
     def connect(self) -> None:
         self._robot = self._run(self._make_robot)

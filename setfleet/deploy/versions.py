@@ -21,7 +21,9 @@ class Versions:
     def __init__(
         self, folder: Path, decisions: Decisions, others: Iterable[tuple[Path, Callable[[Path], Bundle]]] = ()
     ) -> None:
-        self._folder, self._decisions, self._others = folder, decisions, dict(others)
+        self._folder = folder
+        self._decisions = decisions
+        self._others = dict(others)
 
     def keep(self, bundle: Bundle) -> None:
         self._folder.mkdir(exist_ok=True)

@@ -55,10 +55,8 @@ class _Classifier(nn.Module):
         alpha, sigma = self._alpha[time, None], self._sigma[time, None]
         noisy = alpha[..., None] * clean + sigma[..., None] * torch.randn_like(clean)
         power = (self._waves @ noisy / sigma[..., None]).square()  # 1 on average, where there is only noise
-        by_frequency, by_dimension = (
-            power.mean(dim=2).log1p(),
-            power[:, self.length // 4 :].mean(dim=1).log1p(),
-        )
+        by_frequency = power.mean(dim=2).log1p()
+        by_dimension = power[:, self.length // 4 :].mean(dim=1).log1p()
         logit: Tensor = self.of_power(torch.cat([by_frequency, by_dimension, alpha, sigma.log() / 4], dim=1))
         if self._sees_place:
             place = noisy.mean(dim=1)
@@ -89,17 +87,17 @@ def _fit(classifier: _Classifier, good: Chunks, poor: Chunks, times: int) -> flo
         ]
         for c in (good, poor)
     ]
-    loss, optimiser = (
-        nn.functional.binary_cross_entropy_with_logits,
-        torch.optim.AdamW(classifier.parameters(), 1e-2),
-    )
-    least, best = math.inf, classifier.state_dict()
+    loss = nn.functional.binary_cross_entropy_with_logits
+    optimiser = torch.optim.AdamW(classifier.parameters(), 1e-2)
+    least = math.inf
+    best = classifier.state_dict()
     for update in range(1, _UPDATES + 1):
         optimiser.zero_grad()
         loss(*logits(False, _BATCH, times)).backward()
         optimiser.step()
         if update % _CHECK_EVERY == 0 and (error := loss(*logits(True, _ROWS_AT_ONCE, times)).item()) < least:
-            least, best = error, copy.deepcopy(classifier.state_dict())
+            least = error
+            best = copy.deepcopy(classifier.state_dict())
     classifier.load_state_dict(best)
     predicted, labels = logits(True, _ROWS_AT_ONCE, 1)
     return ((predicted > 0) == labels).float().mean().item()
@@ -120,8 +118,10 @@ def _trust(classifier: _Classifier, chunks: Array, time: int, draws: int) -> Arr
 
 def _reach_times(good: Array, alpha: Array, sigma: Array, lengths: list[int]) -> Array:
     """For each length, the time from which the best linear denoiser of a step needs a longer stretch."""
-    horizon, signals = good.shape[1], (good - good.mean(axis=0)).transpose(1, 0, 2).reshape(good.shape[1], -1)
-    covariance, middle = np.cov(signals), horizon // 2
+    horizon = good.shape[1]
+    signals = (good - good.mean(axis=0)).transpose(1, 0, 2).reshape(good.shape[1], -1)
+    covariance = np.cov(signals)
+    middle = horizon // 2
 
     def errors(length: int) -> Array:
         near = slice(middle - length // 2, middle - length // 2 + length)
@@ -134,8 +134,10 @@ def _reach_times(good: Array, alpha: Array, sigma: Array, lengths: list[int]) ->
 
 
 def find_windows(good: Chunks, poor: Chunks, policy: PolicySettings, seed: int) -> Finding:
-    kept, steps = make_scheduler(policy).alphas_cumprod, policy.diffusion_steps
-    alpha, sigma = kept.sqrt(), policy.offset_scale * (1 - kept).sqrt()
+    kept = make_scheduler(policy).alphas_cumprod
+    steps = policy.diffusion_steps
+    alpha = kept.sqrt()
+    sigma = policy.offset_scale * (1 - kept).sqrt()
     horizon, size = good.actions.shape[1:]
     levels = np.unique((steps * np.linspace(0, 1, _LEVELS, endpoint=False) ** 2).astype(int))
     lengths = [length for length in 2 ** np.arange(1, 10) if length <= horizon // 2]

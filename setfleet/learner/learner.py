@@ -115,12 +115,14 @@ class Learner:
         if due and due[0].after.updates > self.position.updates + 1:
             due = []  # sent to the learner before this one, which had come further
         losses = self._update_all(due)
-        trained, bundle = time.monotonic(), None
+        trained = time.monotonic()
+        bundle = None
         if (losses or not due) and (always_export or trained >= self._next_export):
             bundle = self.export()
             self._export_seconds.append(time.monotonic() - trained)
             self._next_export = trained + min(self._export_seconds) / _EXPORT_SHARE
-        idle, self._idle_since = started - self._idle_since, time.monotonic()
+        idle = started - self._idle_since
+        self._idle_since = time.monotonic()
         radii = due[-1].windows["radius"] if due else np.empty(0)
         shares = [share for _, share in losses if share is not None]
         return LearnerReport(
@@ -139,7 +141,8 @@ class Learner:
     def export(self) -> Bundle:
         if (policy := self._average).scorer:
             policy.scorer.embed_examples()
-        weights, updates = export_weights(policy), self.position.updates
+        weights = export_weights(policy)
+        updates = self.position.updates
         return Bundle(
             policy.spec,
             policy.settings,
@@ -169,7 +172,8 @@ class Learner:
     def restore(self, state: LearnerState) -> None:
         """With no training state, starts from the bundle's weights and a new optimiser."""
         self.position = state.position
-        own, stored = export_weights(self._average), state.training
+        own = export_weights(self._average)
+        stored = state.training
         weights = {name: state.bundle.weights.get(name, own[name]) for name in own}  # a scorer may be new
         self._scoring.calibration = state.bundle.calibration if self._average.scorer else None
         load_weights(self._average, weights)
@@ -190,7 +194,8 @@ class Learner:
 
     def _update_all(self, batches: list[Batch]) -> list[tuple[float, float | None]]:
         """The loss and inside share of each update that was not skipped."""
-        losses, uploads = [], map(self._upload, batches)
+        losses = []
+        uploads = map(self._upload, batches)
         uploaded = next(uploads, None)
         for batch in batches:
             assert uploaded
@@ -212,7 +217,8 @@ class Learner:
             policy.tensor(windows[key].repeat(copies, axis=0)) for key in ("centre", "radius", "rejected")
         )
         times = None if batch.times is None else self.hardware.upload(batch.times.repeat(copies))
-        observed, play = policy.upload(windows["observation"], crops), None
+        observed = policy.upload(windows["observation"], crops)
+        play = None
         if batch.play is not None and self._decoders.each:
             play = policy.upload(batch.play[:, None].repeat(policy.settings.history, axis=1), crops)
         sets = DesiredSets(centre, radius[..., None], rejected, times)
@@ -243,7 +249,8 @@ class Learner:
 
     def _step(self, loss: Loss) -> bool:
         """False if the update was skipped."""
-        update, gradients = self.position.updates, [p.grad for p in self._parameters if p.grad is not None]
+        update = self.position.updates
+        gradients = [p.grad for p in self._parameters if p.grad is not None]
         if not math.isfinite(torch.stack([loss.value.detach(), *torch._foreach_norm(gradients)]).sum()):
             self._skips_in_a_row += 1
             if self._skips_in_a_row >= MAX_SKIPS_IN_A_ROW:

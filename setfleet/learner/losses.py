@@ -69,7 +69,8 @@ def sdp_loss(
 ) -> Loss:
     """Set-Supervised Diffusion Policy: the same loss, on targets drawn from inside the sets."""
     time, noise = _draw_noise(policy, sets, generator)  # first, so that it is the noise of `dp_loss`
-    targets, known = draw_targets(condition, sets, generator), sets.radius.isfinite()
+    targets = draw_targets(condition, sets, generator)
+    known = sets.radius.isfinite()
     error = _denoising_error(policy, condition, targets.chunks, known, time, noise)
     return Loss(error, (targets.inside & known).sum() / known.sum())
 
@@ -86,7 +87,8 @@ def dpo_loss(
     l is a chunk's mean squared error. Both chunks get the same time, and each its own noise.
     """
     assert sets.rejected is not None
-    (time, noise), known = _draw_noise(policy, sets, generator), sets.radius.isfinite()
+    time, noise = _draw_noise(policy, sets, generator)
+    known = sets.radius.isfinite()
     taught, rejected = (
         _squared_errors(policy, condition, chunks, known, time, own_noise).mean(dim=(1, 2))
         for chunks, own_noise in ((sets.centre, noise), (sets.rejected, gaussian_like(noise, generator)))

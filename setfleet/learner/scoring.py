@@ -57,11 +57,13 @@ class Scoring:
         random = np.random.default_rng([self._seed, updates])
         if len(good := _good_rows(batch)):
             windows = batch.windows[random.choice(good, len(policy.scorer.examples))]
-            chunks, condition = policy.tensor(windows["centre"]), policy.condition(windows["observation"])
+            chunks = policy.tensor(windows["centre"])
+            condition = policy.condition(windows["observation"])
             policy.scorer.examples.copy_(policy.relative(chunks, condition))
         policy.scorer.embed_examples()
         if sum(episode.success for episode in batch.ended) >= calibrating.FEWEST_EPISODES:
-            traces, rate = _replan(policy, batch.ended, random), self._settings.false_alarms
+            traces = _replan(policy, batch.ended, random)
+            rate = self._settings.false_alarms
             self.calibration = calibrating.calibrate(traces, rate, "log", updates, self._features_drift)
 
 

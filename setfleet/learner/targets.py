@@ -61,7 +61,8 @@ def snap(
 
     As in the authors' code, the steps are those of the inference grid at or below `time`.
     """
-    chunks, inside = sets.centre, torch.zeros_like(sets.radius, dtype=torch.bool)
+    chunks = sets.centre
+    inside = torch.zeros_like(sets.radius, dtype=torch.bool)
     scale = policy.settings.offset_scale
     for step in (step for step in scheduler.timesteps.tolist() if step <= time):
         prediction = _predict_distinct_rows(policy, chunks, step, condition)

@@ -51,8 +51,10 @@ class Bundle:
 
     @classmethod
     def from_description(cls, stored: dict[str, Any], arrays: dict[str, Array]) -> Self:
-        spec, settings = TaskSpec.from_dict(stored["spec"]), PolicySettings(**stored["policy"])
-        weights, calibration = {k: v for k, v in arrays.items() if not k.startswith(_MEMORY)}, None
+        spec = TaskSpec.from_dict(stored["spec"])
+        settings = PolicySettings(**stored["policy"])
+        weights = {k: v for k, v in arrays.items() if not k.startswith(_MEMORY)}
+        calibration = None
         if described := stored.get("calibration"):
             memory = Memory(*(arrays[_MEMORY + name] for name in _MEMORY_ARRAYS))
             calibration = Calibration(**described | {"memory": memory, "scale": Scale(*described["scale"])})

@@ -44,7 +44,8 @@ class BackgroundCompiler:
         """Whether the policies changed to compiled code just now. Their next calls then take seconds."""
         if not self.pending or self._rehearsal.poll() is None:
             return False
-        self.pending, self.compiled = False, self._rehearsal.returncode == 0
+        self.pending = False
+        self.compiled = self._rehearsal.returncode == 0
         with self._errors as errors:
             errors.seek(0)
             if not self.compiled:
@@ -74,7 +75,8 @@ def _rehearse(policy: DiffusionPolicy, trained: bool) -> None:
     observations = np.zeros((_REHEARSAL_ROWS, policy.settings.history), policy.spec.observation_dtype)
     chunks = policy.tensor(np.zeros((_REHEARSAL_ROWS, *policy.chunk_shape)))
     if trained:
-        condition, time = policy.condition(observations), torch.zeros(len(chunks)).long().to(chunks.device)
+        condition = policy.condition(observations)
+        time = torch.zeros(len(chunks)).long().to(chunks.device)
         with torch.no_grad():
             policy(chunks, time, condition)
         policy(chunks, time, condition).sum().backward()

@@ -57,12 +57,15 @@ def _transforms(length: int, taps: int) -> tuple[Tensor, Tensor, Tensor]:
     the real part is (a + b)c - b(c + d), and the imaginary part is (a + b)c + a(d - c).
     """
     period = length + taps // 2  # just long enough that nothing wraps round into the chunk
-    places, shifts = torch.arange(length).double(), taps // 2 - torch.arange(taps).double()
+    places = torch.arange(length).double()
+    shifts = taps // 2 - torch.arange(taps).double()
     products = []
     for frequency in range(period // 2 + 1):
         rate = math.tau * frequency / period
-        a, b = (rate * places).cos(), -(rate * places).sin()
-        c, d = (rate * shifts).cos(), -(rate * shifts).sin()
+        a = (rate * places).cos()
+        b = -(rate * places).sin()
+        c = (rate * shifts).cos()
+        d = -(rate * shifts).sin()
         if 2 * frequency % period == 0:
             products += [(a, c, a / period)]
         else:

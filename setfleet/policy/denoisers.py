@@ -55,7 +55,10 @@ class ResidualMLP(Denoiser):
         self, chunk_shape: tuple[int, int], feature_size: int, widths: tuple[int, ...], steps: int
     ) -> None:
         super().__init__()
-        trunk, time_size, horizon, chunk_size = widths[0], 16, chunk_shape[0], math.prod(chunk_shape)
+        trunk = widths[0]
+        time_size = 16
+        horizon = chunk_shape[0]
+        chunk_size = math.prod(chunk_shape)
         self.register_buffer("cosines", cosine_basis(horizon) / (1 + torch.arange(horizon)[:, None]) ** 1.5)
         self.register_buffer("fade", 5 * torch.linspace(1, 0, steps)[:, None, None] ** 2)
         self.time = TimeFeatures(steps, time_size, longest_period=steps)

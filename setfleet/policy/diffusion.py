@@ -141,7 +141,8 @@ class DiffusionPolicy(nn.Module):
 
     def forward(self, noisy: Tensor, time: Tensor, condition: Condition) -> Tensor:
         """Predicts the clean chunk or the noise, as `settings.prediction` says."""
-        scale, context = self.settings.offset_scale, self.denoiser.context(time, condition.features)
+        scale = self.settings.offset_scale
+        context = self.denoiser.context(time, condition.features)
         centred = (noisy - self.alpha[time, None, None] * condition.anchor) / scale
         with self.hardware.precision():
             return condition.anchor.add(self._offsets(centred, context, condition.axes), alpha=scale)
@@ -173,7 +174,8 @@ class DiffusionPolicy(nn.Module):
         (features, anchor, axes), scale, steps = condition, self.settings.offset_scale, self._steps
         times = self.sampling_times[:, None].expand(-1, len(noise))
         contexts = self.denoiser.context(times, features.expand(len(steps), -1, -1))
-        low, high = anchor.add(1).div_(-scale), anchor.sub(1).div_(-scale)
+        low = anchor.add(1).div_(-scale)
+        high = anchor.sub(1).div_(-scale)
         noisy = noise.sub(anchor, alpha=steps[0].alpha / scale)
         predicts_noise = self.settings.prediction == "epsilon"
         wanted = (guide[0] - anchor) / scale if guide else None
@@ -189,7 +191,8 @@ class DiffusionPolicy(nn.Module):
                 if predicts_noise and wanted is None:
                     residue = output
                 else:
-                    residue, next_sigma = noisy.sub_(clean, alpha=alpha), next_sigma / sigma
+                    residue = noisy.sub_(clean, alpha=alpha)
+                    next_sigma = next_sigma / sigma
                 noisy = clean.clamp(low, high).mul_(next_alpha).add_(residue, alpha=next_sigma)
                 if drift:
                     noisy.add_(anchor, alpha=drift)
@@ -202,12 +205,11 @@ class DiffusionPolicy(nn.Module):
         return (offsets @ axes.mT if axes.numel() else offsets).float()
 
     def _read_schedule(self, *unused: object) -> None:
-        stride, scale = (
-            self.settings.diffusion_steps // self.settings.inference_steps,
-            self.settings.offset_scale,
-        )
+        stride = self.settings.diffusion_steps // self.settings.inference_steps
+        scale = self.settings.offset_scale
         alphas, sigmas = [*self.alpha.tolist(), 1.0], [*(self.sigma / scale).tolist(), 0.0]  # last: clean
-        times, self._steps = self.sampling_times.tolist(), []
+        times = self.sampling_times.tolist()
+        self._steps = []
         for time, following in zip(times, [*times[1:], -1], strict=True):
             reached = max(time - stride, -1)
             drift = (alphas[reached] - alphas[following]) / scale

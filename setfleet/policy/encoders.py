@@ -34,10 +34,8 @@ class _ResidualBlock(nn.Module):
     def __init__(self, channels_in: int, channels_out: int, affine: bool) -> None:
         super().__init__()
         stride = channels_out // channels_in
-        first, second = (
-            _normalised(channels_in, channels_out, 3, stride, affine),
-            _normalised(channels_out, channels_out, 3, 1, affine),
-        )
+        first = _normalised(channels_in, channels_out, 3, stride, affine)
+        second = _normalised(channels_out, channels_out, 3, 1, affine)
         self.body = nn.Sequential(first, nn.ReLU(), second)
         self.shortcut = (
             _normalised(channels_in, channels_out, 1, stride, affine) if stride > 1 else nn.Identity()

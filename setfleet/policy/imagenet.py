@@ -33,7 +33,8 @@ def read_resnet18(path: Path) -> dict[str, Array]:
     try:
         for name, (convolution, norm) in layers.items():
             scale = theirs[f"{norm}.weight"] / np.sqrt(theirs[f"{norm}.running_var"] + _BATCH_NORM_EPSILON)
-            ours[f"{name}.0.weight"], ours[f"{name}.1.weight"] = theirs[f"{convolution}.weight"], scale
+            ours[f"{name}.0.weight"] = theirs[f"{convolution}.weight"]
+            ours[f"{name}.1.weight"] = scale
             ours[f"{name}.1.bias"] = theirs[f"{norm}.bias"] - scale * theirs[f"{norm}.running_mean"]
     except KeyError as error:
         raise FormatError(f"{path} is not a ResNet-18 of torchvision or timm: it has no {error}") from None

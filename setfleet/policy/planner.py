@@ -38,7 +38,8 @@ class _Sampler(nn.Module):
     def forward(self, noise: Tensor, *inputs: Tensor) -> Tensor:
         """From noise (B, candidates, T, D). Each row is a flat chunk, then any margin and features."""
         policy, count = self.policy, noise.shape[1]
-        guide, condition = inputs[: self._guides], policy.encode(*inputs[self._guides :]).repeated(count)
+        guide = inputs[: self._guides]
+        condition = policy.encode(*inputs[self._guides :]).repeated(count)
         guide = tuple(part.repeat_interleave(count, dim=0) for part in guide) if count > 1 else guide
         chunks = policy.sample(condition, noise.flatten(0, 1), guide)
         if not policy.scorer:
@@ -122,7 +123,8 @@ class Planner:
 
     def score(self, observations: Sequence[Mapping[str, ArrayLike]], actions: ArrayLike) -> float:
         """The scorer's margin for what `plan` takes and gives. Low is suspicious."""
-        chunk, past = np.asarray(actions, np.float32), self.settings.past_actions
+        chunk = np.asarray(actions, np.float32)
+        past = self.settings.past_actions
         if chunk.shape != (shape := (self.settings.horizon - past, self.spec.action.size)):
             raise InputError(f"the actions have shape {chunk.shape}, but a chunk has {shape}")
         whole = np.pad(chunk, ((past, 0), (0, 0)), "edge")
@@ -140,8 +142,10 @@ class Planner:
     @torch.inference_mode()
     def other_signals(self, observations: Rows, chunks: Array) -> dict[str, Array]:
         """What else might tell of trouble: a chunk's size, and the policy's training loss on it."""
-        policy, generator = self._policy, torch.Generator().manual_seed(0)
-        condition, clean = policy.condition(observations), policy.tensor(chunks)
+        policy = self._policy
+        generator = torch.Generator().manual_seed(0)
+        condition = policy.condition(observations)
+        clean = policy.tensor(chunks)
         loss = torch.zeros_like(clean[:, 0, 0])
         for time in torch.linspace(0, len(policy.alpha) - 1, _LOSS_TIMES).long():
             noise = torch.randn(clean.shape, generator=generator).to(clean)
@@ -170,7 +174,9 @@ class Planner:
     ) -> Array:
         if self.compiler.switch_if_ready():
             self._samplers = self._new_samplers()
-        policy, settings, guided = self._policy, self.settings, any(joins)
+        policy = self._policy
+        settings = self.settings
+        guided = any(joins)
         shape = settings.candidates, *policy.chunk_shape
         noise = [np.random.default_rng(seed).standard_normal(shape, np.float32) for seed in seeds]
         guide = guides(joins, self.spec.action, settings.horizon, settings.past_actions) if guided else ()

@@ -77,7 +77,8 @@ class FilmUNet(Denoiser):
         return tuple(film(seen) for film in self._films)
 
     def forward(self, noisy: Tensor, *context: Tensor) -> Tensor:
-        films, (first, *deeper) = iter(context), self.down
+        films = iter(context)
+        first, *deeper = self.down
         signal = first(noisy, films)
         skips = []  # as published, the first level has no skip connection
         for halve, level in zip(self.halve, deeper, strict=True):

@@ -58,12 +58,16 @@ class ContradictionFinder:
 
         moves, changes = (np.linalg.norm(np.diff(x, axis=0), axis=1)[follows] for x in (states, centres))
         # States that differ a little rightly get actions that differ a little.
-        motion, slope = np.median(moves), np.quantile(changes / np.maximum(moves, 1e-6), _STEEPEST)
-        has_twin, disagrees, worst = np.zeros(len(names), bool), np.zeros(len(names), bool), []
+        motion = np.median(moves)
+        slope = np.quantile(changes / np.maximum(moves, 1e-6), _STEEPEST)
+        has_twin = np.zeros(len(names), bool)
+        disagrees = np.zeros(len(names), bool)
+        worst = []
         for first, stop in pairwise([0, *np.flatnonzero(np.diff(episodes)) + 1]):
             distances = cdist(states[stop:], states[first:stop])  # each later step, to this episode's
             near = np.flatnonzero(distances.min(axis=1) <= motion)
-            own, twins = stop + near, first + distances[near].argmin(axis=1)
+            own = stop + near
+            twins = first + distances[near].argmin(axis=1)
             around = (twins[:, None] + np.arange(-_SLACK_STEPS, _SLACK_STEPS + 1)).clip(first, stop - 1)
             apart = np.linalg.norm(centres[own, None] - centres[around], axis=2)
             gaps = (apart - radii[own, None] - radii[around]).min(axis=1)

@@ -68,7 +68,9 @@ class LogReader:
             raise FormatError(f"both copies of the header of {path} are damaged")
 
     def __iter__(self) -> Iterator[Segment]:
-        self.ledger, self.problems, self.length = Ledger(), [], 0
+        self.ledger = Ledger()
+        self.problems = []
+        self.length = 0
         dtype = step_dtype(self.spec) if self.spec else None
         with _mapped(self.path) as data:
             for start, end, payload in intact_frames(data):

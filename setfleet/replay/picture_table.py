@@ -28,17 +28,16 @@ class PictureTable:
     def insert(self, windows: Rows) -> None:
         packed = as_bytes(windows)
         entries: Rows = np.empty(len(windows), self._entry)
-        entries["serial"], entries["rest"] = (
-            self._inserted + np.arange(len(windows)),
-            packed[:, : self._split],
-        )
+        entries["serial"] = self._inserted + np.arange(len(windows))
+        entries["rest"] = packed[:, : self._split]
         newest = slice(-len(self._pictures), None)
         self._pictures[entries["serial"][newest] % len(self._pictures)] = packed[newest, self._split :]
         self._inserted += len(windows)
         self._table.insert(entries)
 
     def sample(self, count: int, seed: int) -> Rows:
-        packed, filled = np.empty((count, self._dtype.itemsize), np.uint8), 0
+        packed = np.empty((count, self._dtype.itemsize), np.uint8)
+        filled = 0
         while filled < count:
             entries = self._table.sample(count - filled, seed)
             # One that the table drew ahead may have been evicted since, and its pictures overwritten.

@@ -36,8 +36,10 @@ class Balls(NamedTuple):
 
 def taught_balls(steps: Rows, box: Box, rules: Sequence[RadiusRule]) -> Balls:
     """With a rule for each step. Steps that were not taught give NaN."""
-    centres, proposed = box.normalise(steps["taught"]).clip(-1, 1), box.normalise(steps["proposed"])
-    corrections, (ratio, shake) = np.linalg.norm(centres - proposed, axis=1), np.array(rules, np.float32).T
+    centres = box.normalise(steps["taught"]).clip(-1, 1)
+    proposed = box.normalise(steps["proposed"])
+    corrections = np.linalg.norm(centres - proposed, axis=1)
+    ratio, shake = np.array(rules, np.float32).T
     least = np.minimum(ratio, _LEAST_RATIO) * corrections
     return Balls(centres, proposed, np.maximum(least, np.minimum(ratio * corrections, shake)))
 

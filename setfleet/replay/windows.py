@@ -37,7 +37,8 @@ class Windows(NamedTuple):
 
     def where(self, chosen: Array) -> "Windows":
         places = np.flatnonzero(chosen).tolist()
-        cursors, teachers = [self.cursors[n] for n in places], [self.teachers[n] for n in places]
+        cursors = [self.cursors[n] for n in places]
+        teachers = [self.teachers[n] for n in places]
         return Windows(
             self.rows[chosen], cursors, self.completed_at[chosen], self.completed_by[chosen], teachers
         )
@@ -84,15 +85,19 @@ class WindowBuilder:
         return [windows for windows in built if windows]
 
     def _build(self, outcome: Outcome, number: int) -> Windows | None:
-        steps, first = np.frombuffer(self._pending, self._step_dtype), self._first_step
+        steps = np.frombuffer(self._pending, self._step_dtype)
+        first = self._first_step
         arrivals, teachers, rules = [*self._arrivals, number], self._teachers, self._rules
-        begin, stop = self._next_step - first, len(steps)
+        begin = self._next_step - first
+        stop = len(steps)
         if outcome is Outcome.RUNNING:
             stop = max(begin, stop - int(self._chunk_offsets[-1]))
             keep = max(0, stop - self._look_back)
             self._first_step, self._next_step = first + keep, first + stop
         else:
-            keep, self._first_step, self._next_step = len(steps), 0, 0
+            keep = len(steps)
+            self._first_step = 0
+            self._next_step = 0
         self._pending = steps[keep:].tobytes()
         self._arrivals, self._teachers, self._rules = self._arrivals[keep:], teachers[keep:], rules[keep:]
 
@@ -110,7 +115,8 @@ class WindowBuilder:
 
         centres, radii, rejected = self._balls(steps, taught, rules)
         rows = np.empty(len(starts), self._dtype)
-        seen, past = rows["observation"], (starts[:, None] + self._history_offsets).clip(0)
+        seen = rows["observation"]
+        past = (starts[:, None] + self._history_offsets).clip(0)
         for key in seen.dtype.names or ():
             seen[key] = steps["observation"][key][past[:, -seen[key].shape[1] :]]
         rows["centre"], rows["rejected"] = centres[chunks], rejected[chunks]

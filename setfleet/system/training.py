@@ -96,7 +96,9 @@ def run_in_folder(
     supervise: Callable[[RunConfig, Journal], Supervisor] = _supervise,
 ) -> Summary:
     """Starts or continues the run in a locked folder."""
-    config, journal, table = plan.config, Journal(folder), choose_table(plan.config)
+    config = plan.config
+    journal = Journal(folder)
+    table = choose_table(plan.config)
     store = CheckpointStore(folder.checkpoints, config.recovery.keep_checkpoints, journal.warn)
     with ExitStack() as stack:
         engine = "lockstep" if config.lockstep else "Ray"

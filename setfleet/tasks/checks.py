@@ -30,7 +30,8 @@ def _opening(robot: SimulatedRobot, seed: int, actions: list[Any]) -> bytes:
 
 def seed_problems(robot: SimulatedRobot) -> Iterator[str]:
     actions: list[Any] = []
-    first, others = _opening(robot, 0, actions), {_opening(robot, seed, actions) for seed in (1, 2, 3)}
+    first = _opening(robot, 0, actions)
+    others = {_opening(robot, seed, actions) for seed in (1, 2, 3)}
     if _opening(robot, 0, actions) != first:
         yield "the seed is ignored: two episodes from one seed differ; draw from self.np_random"
     elif others == {first}:
@@ -57,7 +58,8 @@ def episode_problems(robot: SimulatedRobot, spec: TaskSpec, seed: int) -> Iterat
 def _raw_step_problems(robot: GymRobot) -> Iterator[str]:
     held = by_key(robot.raw_observation)
     before = copy.deepcopy(held)
-    action, box = robot.expert_action(), robot.actions
+    action = robot.expert_action()
+    box = robot.actions
     if (np.abs(robot.unclipped_expert_action - action) > 0.25 * np.ravel(box.high - box.low)).any():
         yield "the expert's actions go far outside the action space; give them in its units, clipped to it"
     robot.step(action)

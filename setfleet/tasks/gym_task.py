@@ -143,7 +143,8 @@ class GymSimulator:
         return GymRobot(self.task, options.max_steps or self.task.max_steps)
 
     def make_spec(self, options: TaskOptions = TaskOptions(), stored: TaskSpec | None = None) -> TaskSpec:
-        task, robot = self.task, self.make_robot(options)
+        task = self.task
+        robot = self.make_robot(options)
         if options.control not in (None, task.control):
             raise InputError(f"the control mode of {self.name} is its env's own, and cannot be chosen")
         vectors = {key: space for key, space in robot.spaces.items() if not is_image(space)}
@@ -218,7 +219,8 @@ def _fit_bounds(robot: GymRobot, keys: list[str]) -> dict[str, Box]:
     boxes = {}
     for key in keys:
         values = np.array([observation[key] for observation in seen], np.float64)
-        low, high = values.min(axis=0), values.max(axis=0)
+        low = values.min(axis=0)
+        high = values.max(axis=0)
         size = np.maximum(1.0, np.abs(high))
         margin = np.where(high - low < _CONSTANT * size, size, _FIT_MARGIN * (high - low))
         boxes[key] = Box.of(low - margin, high + margin)

@@ -66,7 +66,7 @@ def test_under_a_gateway_that_records_nothing_only_taught_episodes_are_kept(tmp_
         spool.put(segment)
     spool.close()
     assert spool.read(START, 10**9)[0] == list(map(encode_segment, episodes[1]))
-    assert len(list(spool.folder.iterdir())) == 1
+    assert len(list(spool.folder.glob("*.frames"))) == 1
 
 
 def test_a_name_never_becomes_a_path(tmp_path):

@@ -66,7 +66,8 @@ class Channels:
         self._chosen: dict[int, Loaded | str] = {}  # by version; or why it cannot be loaded
         self._probed: tuple[Rows, Array] | None = None  # the accepted version's plans on those windows
         self._kept, self._next_keep, self._problem = 0, 0.0, ""
-        self._wake, self._closed = threading.Event(), False
+        self._wake = threading.Event()
+        self._closed = False
         self._retractions = set(decisions.standing.retractions)
         self._start_from_kept()
         self._load_chosen()
@@ -112,7 +113,8 @@ class Channels:
 
     def keep_accepted(self) -> None:
         if (bundle := self._accepted) and bundle.version != self._kept:
-            self._kept, started = bundle.version, time.monotonic()
+            self._kept = bundle.version
+            started = time.monotonic()
             self._versions.keep(bundle)
             self._next_keep = started + max(_KEEP_SECONDS, 20 * (time.monotonic() - started))
 
@@ -136,7 +138,9 @@ class Channels:
     def _start_from_kept(self) -> None:
         """So that the first version after a restart or a rewind is judged too."""
         bundle = self._versions.newest_kept()
-        self._latest, self._accepted, self._probed = self._load(bundle) if bundle else None, bundle, None
+        self._latest = self._load(bundle) if bundle else None
+        self._accepted = bundle
+        self._probed = None
         self._kept = bundle.version if bundle else 0
 
     def _follow_retractions(self) -> None:

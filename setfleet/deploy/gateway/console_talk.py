@@ -182,7 +182,9 @@ class _Console:
                     for s in stations
                     if self._is_new(s.number, (s.status, s.lease, s.is_reachable, s.risk))
                 ]
-                board, notices, self._notices = self._board(), self._notices, []
+                board = self._board()
+                notices = self._notices
+                self._notices = []
                 changes: dict[str, Any] = {
                     "robots": robots,
                     "board": self._is_new("board", board) and board,
@@ -198,7 +200,8 @@ class _Console:
                 await asyncio.sleep(_SHOW_SECONDS)
 
     def _is_new(self, key: object, value: object) -> bool:
-        before, self._shown[key] = self._shown.get(key), value
+        before = self._shown.get(key)
+        self._shown[key] = value
         return before != value
 
     def _board(self) -> dict[str, Any]:

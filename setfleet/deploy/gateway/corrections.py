@@ -37,9 +37,13 @@ class Corrections:
         """Takes each robot's segments once, in order."""
         if segment.teacher == SCRIPTED or not segment.taught_steps:
             return
-        last, stop = self._newest.get(segment.robot), segment.first_step + len(segment.steps)
+        last = self._newest.get(segment.robot)
+        stop = segment.first_step + len(segment.steps)
         if last and (last.operator, last.episode, last.stop) == (segment.teacher, *segment.start):
-            last.stop, last.ended_at, last.version, last.seconds = stop, time.monotonic(), None, None
+            last.stop = stop
+            last.ended_at = time.monotonic()
+            last.version = None
+            last.seconds = None
         else:
             new = Takeover(
                 next(self._ids), segment.teacher, segment.robot, *segment.start, stop, time.monotonic()

@@ -70,7 +70,8 @@ class Floor:
     def hear(self, station: Station, status: Status) -> None:
         self.first_plans += [(station.number, version, at) for version, at in status.adopted]
         del self.first_plans[:-10_000]
-        station.status, station.heard_at = status, time.monotonic()
+        station.status = status
+        station.heard_at = time.monotonic()
         if status.mode != "autonomous" and status.holding != "planning":
             station.forget_plans()
         if status.holding in (None, "resetting"):
@@ -119,7 +120,8 @@ class Floor:
     def release(self, station: Station, cleanly: bool) -> None:
         """Only after a clean release does the policy drive on."""
         if lease := station.lease:
-            station.lease, station.moved_at = None, time.monotonic()
+            station.lease = None
+            station.moved_at = time.monotonic()
             station.send({"type": "release", "lease": lease.id, "cleanly": cleanly})
             self.record("release" if cleanly else "lose", lease.operator, robot=station.number)
 
@@ -132,13 +134,15 @@ class Floor:
         lease.grips[from_device] = given.grips
         counts = given.engaged or lease.device_drives if from_device else not lease.device_drives
         if counts:
-            lease.device_drives, lease.sequence = from_device and given.engaged, lease.sequence + 1
+            lease.device_drives = from_device and given.engaged
+            lease.sequence = lease.sequence + 1
             fields = given.model_dump(exclude={"type"}) | {"grips": lease.presses}
             station.send({"type": "input", "lease": lease.id, "sequence": lease.sequence, "input": fields})
 
     def tidy(self, full_rate: float) -> None:
         """Several times a second."""
-        versions, tile_rate = [], min(_TILE_RATE, _ALL_TILES_RATE / max(1, len(self.stations)))
+        versions = []
+        tile_rate = min(_TILE_RATE, _ALL_TILES_RATE / max(1, len(self.stations)))
         for station in self.stations.values():
             if station.lease and time.monotonic() - station.lease.heard_at > _LEASE_SECONDS:
                 self.release(station, cleanly=False)

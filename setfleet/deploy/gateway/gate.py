@@ -23,10 +23,8 @@ def objection(present: Array, new: Array, windows: Rows, scale: float, max_drift
     def distance(first: Array, second: Array) -> float:
         return float(np.linalg.norm(first - second, axis=2)[known].mean() / scale)
 
-    drift, before, after = (
-        distance(new, present),
-        *(distance(plans, windows["centre"]) for plans in (present, new)),
-    )
+    drift = distance(new, present)
+    before, after = distance(present, windows["centre"]), distance(new, windows["centre"])
     if drift > max_drift and after > before:
         return f"its plans drift by {drift:.2f}, away from the corrections ({before:.2f} to {after:.2f})"
     return None

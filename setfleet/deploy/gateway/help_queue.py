@@ -19,14 +19,17 @@ class HelpQueue:
         self._allocator = Allocator(operators or 0, *rules, seed=0, triage=False)
         self._operators = operators or 0
         self._proposed: dict[int, float] = {}  # by robot: until when, even if it does not ask
-        self._rate_hz, self._ticks = rate_hz, int(time.monotonic() * rate_hz)
+        self._rate_hz = rate_hz
+        self._ticks = int(time.monotonic() * rate_hz)
 
     def follow(self, stations: dict[int, Station]) -> None:
         """Several times a second."""
-        before, self._ticks = self._ticks, int(time.monotonic() * self._rate_hz)
+        before = self._ticks
+        self._ticks = int(time.monotonic() * self._rate_hz)
         driving = {n: s for n, s in stations.items() if s.is_reachable and s.status and s.status.armed}
         held = {number for number, station in stations.items() if station.lease}
-        asking, now = {number for number, station in driving.items() if station.need()}, time.monotonic()
+        asking = {number for number, station in driving.items() if station.need()}
+        now = time.monotonic()
         self._allocator.place(driving, held)
         for number, station in driving.items():
             self._allocator.note(number, Need(station.risk or 0.0, number in asking), self._ticks - before)

@@ -40,10 +40,12 @@ class Hub:
 
 async def at_most(rate: int, connection: ServerConnection) -> AsyncIterator[str | bytes]:
     """The connection's messages, as long as they keep to `rate` per second."""
-    allowance, then = float(_BURST_SECONDS * rate), time.monotonic()
+    allowance = float(_BURST_SECONDS * rate)
+    then = time.monotonic()
     async for message in connection:
         now = time.monotonic()
-        allowance, then = min(_BURST_SECONDS * rate, allowance + rate * (now - then)) - 1, now
+        allowance = min(_BURST_SECONDS * rate, allowance + rate * (now - then)) - 1
+        then = now
         if allowance < 0:
             raise FormatError(f"over {rate} messages per second")
         yield message

@@ -19,7 +19,8 @@ async def talk_openpi(hub: Hub, connection: ServerConnection) -> None:
     steps = hub.policy.model_dump(include={"history", "execute_steps"})
     await connection.send(wire.encode({"spec": hub.spec.to_dict(), **steps}))
     async for data in at_most(MAX_RATE, connection):
-        started, message = time.perf_counter(), wire.decode(data)
+        started = time.perf_counter()
+        message = wire.decode(data)
         if hub.floor.fleet_stopped_by:
             raise InputError(f"the fleet is stopped by {hub.floor.fleet_stopped_by}")
         if type(seed := message.get("seed", secrets.randbits(63))) is not int or seed < 0:
@@ -34,7 +35,8 @@ async def talk_openpi(hub: Hub, connection: ServerConnection) -> None:
 
 def _history(hub: Hub, message: wire.Message) -> History:
     """Each key holds one frame, or the last few on a leading axis, oldest first."""
-    history, frames = History(hub.spec, hub.policy.history), {}
+    history = History(hub.spec, hub.policy.history)
+    frames = {}
     for key in history.rows.dtype.names or ():
         if (given := message.get(key, message.get(f"observation/{key}"))) is None:
             continue  # `push` names it

@@ -55,7 +55,8 @@ class _Conversation:
         hub, station, policy = self._hub, self._station, self._hub.policy
         hub.floor.release(station, cleanly=False)
         station.hello, station.status, station.picture_rate = self._hello, None, 0.0
-        station.sender, station.heard_at = self._send, time.monotonic()
+        station.sender = self._send
+        station.heard_at = time.monotonic()
         terms = {
             "history": policy.history,
             "chunk_steps": policy.horizon - policy.past_actions,

@@ -79,7 +79,8 @@ class Doorkeeper:
         )
 
     def _admit(self, connection: ServerConnection, request: Request) -> Response | None:
-        path, roles = request.path.partition("?")[0], self._keys.roles(_token(request))
+        path = request.path.partition("?")[0]
+        roles = self._keys.roles(_token(request))
         if not _header(request, "Upgrade"):
             return self._page(connection, path, roles)
         if path not in _ROLE_FOR:

@@ -105,7 +105,9 @@ class Gateway:
 
     def _exchange(self, news: News) -> Report:
         hub, floor = self.hub, self.hub.floor
-        hub.logged, hub.progress, now = news.logged, news.progress, time.monotonic()
+        hub.logged = news.logged
+        hub.progress = news.progress
+        now = time.monotonic()
         if self._opening.settings.on_outage == "hold":
             hub.hold_after = time.monotonic() + _SILENT_RUN_SECONDS if news.is_learning else 0.0
         hub.history = news.history or hub.history

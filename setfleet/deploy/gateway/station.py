@@ -54,7 +54,8 @@ class Station:
         self.asked_at = (self.asked_at or time.monotonic()) if self.alarm.reason else None
 
     def forget_plans(self) -> None:
-        self.alarm, self.asked_at = Alarm(), None
+        self.alarm = Alarm()
+        self.asked_at = None
 
     @property
     def risk(self) -> float | None:

@@ -71,7 +71,9 @@ def line_chart(x: Array, y: Array, x_label: str, share: bool = False, band: Sequ
     known = np.isfinite(x) & np.isfinite(y)
     if not known.any():
         return tag("p", "Not measured in this run.", class_="empty")
-    x, y, band = x[known], y[known], [edge[known] for edge in band]
+    x = x[known]
+    y = y[known]
+    band = [edge[known] for edge in band]
     if len(x) > _MOST_POINTS:
         x, y, *band = (
             np.array([part.mean() for part in np.array_split(v, _MOST_POINTS)]) for v in (x, y, *band)
@@ -126,13 +128,15 @@ def series_chart(series: Sequence[Series], x_label: str) -> Element:
 def interval_chart(series: Sequence[Series]) -> Element:
     """A row for each series, with its last share and that one's interval."""
     row, left, width = 34, 2 * _MARGIN, _WIDTH - 4 * _MARGIN
-    bottom, parts = row * len(series), []
+    bottom = row * len(series)
+    parts = []
     for value in _ticks(1.0):
         place = left + value * width
         parts.append(tag("line", x1=place, x2=place, y1=0, y2=bottom, class_="grid"))
         parts.append(tag("text", f"{value:.0%}", x=place, y=bottom + 14, text_anchor="middle"))
     for number, one in enumerate(series):
-        level, name = number * row + 23, one.name[:60] + ("" if len(one.y) else ": no result")
+        level = number * row + 23
+        name = one.name[:60] + ("" if len(one.y) else ": no result")
         parts.append(tag("text", name, tag("title", one.name), x=left + 4, y=level - 9))
         if len(one.y):
             middle, low, high = (left + float(values[-1]) * width for values in (one.y, one.low, one.high))
@@ -145,11 +149,15 @@ def interval_chart(series: Sequence[Series]) -> Element:
 
 def timeline(robots: dict[str, Array], columns: int = 300) -> Element:
     """A row for each robot, from whether each of its steps was taught."""
-    longest, left, row, width = max(map(len, robots.values())), 130, 16 if len(robots) < 20 else 11, 750
+    longest = max(map(len, robots.values()))
+    left = 130
+    row = 16 if len(robots) < 20 else 11
+    width = 750
     steps = math.ceil(longest / columns)  # in a column
     scale, parts = width / longest, []
     for number, (name, taught) in enumerate(robots.items()):
-        top, starts = number * row, np.arange(0, len(taught), steps)
+        top = number * row
+        starts = np.arange(0, len(taught), steps)
         parts.append(tag("text", name[:20], x=left - 6, y=top + row - 4, text_anchor="end"))
         parts.append(tag("rect", x=left, y=top, width=len(taught) * scale, height=row - 2, class_="driven"))
         levels = np.ceil(4 * np.add.reduceat(taught, starts, dtype=int) / np.diff([*starts, len(taught)])) / 4

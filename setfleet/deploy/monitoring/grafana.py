@@ -62,7 +62,8 @@ def push(
 
     # Without the slash, the client would run a sub-path into "api".
     base = f"{parts.scheme}://{parts.netloc}{parts.path.rstrip('/')}/"
-    api, provisioned = GrafanaApi.from_url(base, token, seconds), []
+    api = GrafanaApi.from_url(base, token, seconds)
+    provisioned = []
     api.client.s.trust_env = not is_loopback(parts.hostname)  # else $http_proxy would be sent the token
     try:
         if not (source := find(api.datasource.get_datasource_by_uid, SOURCE_UID)):

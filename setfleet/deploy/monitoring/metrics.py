@@ -98,8 +98,10 @@ def _of_learning(vitals: Vitals) -> Iterator[Metric]:
 
 
 def _of_pipeline(vitals: Vitals) -> Iterator[Metric]:
-    summary, decisions = vitals.summary, {kind: vitals.decisions.get(kind, 0) for kind in _DECISIONS}
-    workers, weights = summary["workers"], (summary["gateway"] or {}).get("weights", {})
+    summary = vitals.summary
+    decisions = {kind: vitals.decisions.get(kind, 0) for kind in _DECISIONS}
+    workers = summary["workers"]
+    weights = (summary["gateway"] or {}).get("weights", {})
     # Gauges, because a retraction lowers these two.
     yield _family("windows", "Training examples made from the log.", summary["windows"])
     yield _family("dropped_windows", "Not in the table, by reason.", summary["dropped_windows"], "reason")

@@ -60,7 +60,8 @@ class Arming:
     def try_to_arm(self, problem: str | None) -> None:
         """A refused order is not kept, or the robot would start by itself once the problem is gone."""
         problem = "the driver does not hold" if self.owes_a_hold else problem
-        self.wanted, self.refusal = False, problem and f"cannot arm: {problem}"
+        self.wanted = False
+        self.refusal = problem and f"cannot arm: {problem}"
         if problem:
             logger.warning(self.refusal)
         else:
@@ -75,7 +76,8 @@ class Arming:
                 finished.result()
                 return True
         if not self._reset:
-            self._reset, self._reset_cut_short = Future(), False
+            self._reset = Future()
+            self._reset_cut_short = False
             Thread(target=self._run_reset, args=(self._reset,), daemon=True).start()
         return False
 

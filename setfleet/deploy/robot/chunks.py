@@ -33,7 +33,8 @@ class Chunks:
         """None unless one is due. Only while the policy is `driving` must it join the present chunk."""
         if self._asked and now - self._asked["observed_at"] < self.length * self._period:
             return None
-        plan, delay = takeover.plan, max(self._delays)
+        plan = takeover.plan
+        delay = max(self._delays)
         age = takeover.step - plan.step if plan else self.length
         spare = delay + 1  # ticks; a slow answer varies more than a quick one
         early = age >= min(self._execute_steps, self.length - delay - spare)

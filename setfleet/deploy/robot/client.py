@@ -121,7 +121,8 @@ class Client:
             self.controller.hear(message, message["received_at"])
 
     def _join(self, welcome: Message) -> None:
-        terms, logged = Terms(**welcome["terms"]), Cursor(*welcome["logged"])
+        terms = Terms(**welcome["terms"])
+        logged = Cursor(*welcome["logged"])
         if not self._spool or (self._spool.run, self._terms) != (welcome["run"], terms):
             self._close_spool()
             try:
@@ -151,16 +152,16 @@ class Client:
 
     def _send_status(self) -> None:
         """At once if it has changed in kind; else as often as pictures go, or as a heartbeat."""
-        now, standing = time.monotonic(), self.controller.standing
+        now = time.monotonic()
+        standing = self.controller.standing
         if standing != self._standing or now >= self._next_status:
-            self._standing, self._next_status = (
-                standing,
-                now + 0.8 * min(_HEARTBEAT_SECONDS, self._picture_seconds),
-            )
+            self._standing = standing
+            self._next_status = now + 0.8 * min(_HEARTBEAT_SECONDS, self._picture_seconds)
             self._link.send(self.controller.status())
 
     def _send_pictures(self) -> None:
-        now, controller = time.monotonic(), self.controller
+        now = time.monotonic()
+        controller = self.controller
         if self._picture_seconds == math.inf or now < self._next_picture or controller.arming.resetting:
             return
         self._next_picture = now + 0.8 * self._picture_seconds

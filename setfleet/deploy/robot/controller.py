@@ -80,14 +80,17 @@ class Controller:
         self._episode = memory.next_episode
         self._measured: list[Pose] = []
         self._sent: Array | None = None
-        self._last_tick, self._loops = time.monotonic(), 0
+        self._last_tick = time.monotonic()
+        self._loops = 0
         self._version = 0  # of the newest plan
         self._adopted: list[tuple[int, float]] = []  # each since the last status, with its first step's time
 
     def join(self, terms: Terms, spool: Spool, first_episode: int) -> None:
         """Before the first tick, and whenever the gateway belongs to another run."""
         self.end_episode(Outcome.ABORTED)
-        self._terms, self._spool, self._episode = terms, spool, max(self._episode, first_episode)
+        self._terms = terms
+        self._spool = spool
+        self._episode = max(self._episode, first_episode)
         self._chunks = Chunks(
             self._period, terms.chunk_steps, terms.execute_steps, self._setup.limits.max_plan_age
         )
@@ -161,7 +164,8 @@ class Controller:
         }
 
     def status(self) -> Message:
-        plan, hands = self._takeover.plan, list(zip(self.guard.hands, self._measured, strict=False))
+        plan = self._takeover.plan
+        hands = list(zip(self.guard.hands, self._measured, strict=False))
         ahead = plan.actions[max(0, self._takeover.step - 1 - plan.step) :][:_PATH_STEPS] if plan else None
         adopted, self._adopted = self._adopted, []
         return {
@@ -251,12 +255,11 @@ class Controller:
             return self._stand_still(reason)
         if not self.stop_is_on_its_way() and self.arming.reset_is_done():
             spec, terms, number = self._setup.spec, self._terms, self._memory.number
-            dtype, post = step_dtype(spec), self._spool.put
+            dtype = step_dtype(spec)
+            post = self._spool.put
             self._recorder = Recorder(number, self._episode, dtype, self._period, terms.chunk_steps + 1, post)
-            self._takeover, self._history = (
-                Takeover(terms.execute_steps, terms.shadow_steps),
-                History(spec, terms.history),
-            )
+            self._takeover = Takeover(terms.execute_steps, terms.shadow_steps)
+            self._history = History(spec, terms.history)
             self._chunks.void()
             for hand in self.guard.hands:
                 hand.reset()
@@ -266,9 +269,11 @@ class Controller:
 
     def _drive(self, recorder: Recorder, now: float, seconds: float) -> tuple[Mode, str | None]:
         takeover, observation = self._takeover, self._history.rows[-1]
-        proposed, version = takeover.proposal(), takeover.plan.weight_version if takeover.plan else 0
+        proposed = takeover.proposal()
+        version = takeover.plan.weight_version if takeover.plan else 0
         if version not in (0, self._version):
-            self._version, self._adopted = version, [*self._adopted[-15:], (version, time.time())]
+            self._version = version
+            self._adopted = [*self._adopted[-15:], (version, time.time())]
         waiting = self.attendance.reason_to_wait or (
             None if self.activity == "policy" else "waits to be driven"
         )

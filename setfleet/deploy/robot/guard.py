@@ -31,7 +31,8 @@ class Hand:
         self.limits = limits
         self.span = slice(first, first + limits.action_size(spec.control))
         self.gripper_range = spec.action.low[self.span][-1], spec.action.high[self.span][-1]
-        self._velocity, self._size = spec.control == "velocity", limits.workspace.size
+        self._velocity = spec.control == "velocity"
+        self._size = limits.workspace.size
         self._low, self._high = np.array(limits.workspace.low), np.array(limits.workspace.high)
         self.reset()
 
@@ -52,7 +53,9 @@ class Hand:
         return math.hypot(*(position - position.clip(self._low, self._high)))
 
     def decode(self, action: Array, measured: Pose) -> Pose:
-        part, limits, rotation = action[self.span].astype(np.float64), self.limits, measured.rotation
+        part = action[self.span].astype(np.float64)
+        limits = self.limits
+        rotation = measured.rotation
         position, turn = part[: self._size], part[self._size :]
         if self._velocity:
             position = np.add(measured.position, limits.offset_scale * position)
@@ -86,15 +89,14 @@ class Hand:
         Each pull is towards a point of the workspace, so none leaves it. Where a push has put speed and
         step at odds, the step wins.
         """
-        limits, base = self.limits, measured.position.clip(self._low, self._high)
+        limits = self.limits
+        base = measured.position.clip(self._low, self._high)
         reach = max(0.0, limits.max_step - self.outside_by(measured.position))
         position = _within(base, wish.position.clip(self._low, self._high), reach)
         previous = base if self.last_target is None else self.last_target
         position = _within(base, _within(previous, position, limits.max_speed * seconds), reach)
-        rotation, clipped = (
-            wish.rotation,
-            math.hypot(*(position - wish.position)) > _NOTICEABLE * limits.max_step,
-        )
+        rotation = wish.rotation
+        clipped = math.hypot(*(position - wish.position)) > _NOTICEABLE * limits.max_step
         if limits.rotation:
             turn = to_vector(rotation @ measured.rotation.T)
             rotation = from_vector(_within(np.zeros(3), turn, limits.max_turn)) @ measured.rotation

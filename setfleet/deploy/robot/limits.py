@@ -40,7 +40,8 @@ class Limits:
     def describe(self) -> list[str]:
         lines = []
         for hand in self.hands:
-            box, turn = hand.workspace, f", turn {hand.max_turn:g} rad" if hand.rotation else ""
+            box = hand.workspace
+            turn = f", turn {hand.max_turn:g} rad" if hand.rotation else ""
             lines.append(
                 f"{hand.position}: within {list(box.low)} to {list(box.high)}, "
                 f"step {hand.max_step:g}, speed {hand.max_speed:g} per second{turn}"
@@ -67,7 +68,8 @@ def read_limits(path: PathLike, spec: TaskSpec) -> Limits:
 
 
 def _hand(table: Table, spec: TaskSpec, first: int) -> HandLimits:
-    workspace, velocity = table.box("workspace_low", "workspace_high"), spec.control == "velocity"
+    workspace = table.box("workspace_low", "workspace_high")
+    velocity = spec.control == "velocity"
     rotation = (
         _observation(table, "rotation", spec, 6) if table.values.keys() & {"rotation", "max_turn"} else None
     )

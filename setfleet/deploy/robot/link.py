@@ -36,7 +36,8 @@ class Link:
         self._logged = self._sent = START
         self._in_flight: deque[tuple[Cursor, int]] = deque()  # the end and size of each message of steps
         self._newest: dict[object, Message] = {}  # of each kind, not yet sent
-        self._loop, self._due = asyncio.new_event_loop(), asyncio.Event()
+        self._loop = asyncio.new_event_loop()
+        self._due = asyncio.Event()
         self._task = self._loop.create_task(self._keep_connected())
         self._thread = threading.Thread(target=self._run, daemon=True)
         self._thread.start()

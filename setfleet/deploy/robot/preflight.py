@@ -21,8 +21,10 @@ class Preflight:
     """Each method yields the problems that it finds."""
 
     def __init__(self, setup: Setup) -> None:
-        self._setup, self._guard = setup, Guard(setup.spec, setup.limits)
-        self._history, self._ticker = History(setup.spec, 1), Ticker(setup.spec.rate_hz or 0)
+        self._setup = setup
+        self._guard = Guard(setup.spec, setup.limits)
+        self._history = History(setup.spec, 1)
+        self._ticker = Ticker(setup.spec.rate_hz or 0)
 
     def read(self) -> Iterator[str]:
         for _ in range(self._ticks(_READ_SECONDS)):
@@ -42,7 +44,8 @@ class Preflight:
         for number, hand in enumerate(self._guard.hands):
             limits, size = hand.limits, hand.limits.workspace.size
             for axis in range(size + 3 * bool(limits.rotation)):
-                start, wanted = self._measured(), np.zeros(size + 3)
+                start = self._measured()
+                wanted = np.zeros(size + 3)
                 inwards = (
                     1 if axis >= size or start[number].position[axis] < limits.workspace.centre[axis] else -1
                 )
@@ -110,7 +113,8 @@ class Preflight:
 
 def try_inputs(device: SpaceMouse, seconds: float = _INPUT_SECONDS) -> Iterator[str]:
     """A device that gives only zeros looks connected, so each axis must be seen to move."""
-    unseen, deadline = {*AXES, "left button"}, time.monotonic() + seconds
+    unseen = {*AXES, "left button"}
+    deadline = time.monotonic() + seconds
     while unseen and time.monotonic() < deadline:
         if device.latest:
             given, _ = device.latest

@@ -51,10 +51,8 @@ class Recorder:
             self.flush()
             self._teacher = teacher
         if self._paused_for <= self._pause_steps:
-            taught, wanted = (
-                sent if mode is Mode.TAKEOVER else math.nan,
-                math.nan if proposed is None else proposed,
-            )
+            taught = sent if mode is Mode.TAKEOVER else math.nan
+            wanted = math.nan if proposed is None else proposed
             record = (observation, wanted, taught, sent, mode, tolerance, version, time.time())
             self._steps.append(np.array([record], self._dtype).tobytes())
             if len(self._steps) >= self._segment_steps:

@@ -10,7 +10,8 @@ from setfleet.deploy.robot.limits import Limits
 
 def take_reading(reading: Reading, history: History, limits: Limits) -> str | None:
     """Adds it to `history`, or says what is wrong with it."""
-    now, ages = time.monotonic(), {}
+    now = time.monotonic()
+    ages = {}
     for key in history.rows.dtype.names or ():
         if key not in reading.times:
             return f"the reading has no capture time for {key!r}"

@@ -42,14 +42,17 @@ class SpaceMouse:
         toggles, was_pressed = 0, False
         while not self._closed.wait(_POLL_SECONDS):
             try:
-                state, before = self._device.read(), None
+                state = self._device.read()
+                before = None
                 while state.t != before:  # each read takes one report, and the newest counts
-                    before, state = state.t, self._device.read()
+                    before = state.t
+                    state = self._device.read()
             except Exception as error:
                 logging.getLogger("setfleet").warning(f"lost the SpaceMouse: {describe(error)}")
                 return
             engaged, pressed = bool(state.buttons[0]), bool(state.buttons[-1])
-            toggles, was_pressed = toggles + (engaged and pressed and not was_pressed), pressed
+            toggles = toggles + (engaged and pressed and not was_pressed)
+            was_pressed = pressed
             twist = tuple(
                 0.0 if abs(state[axis]) < _DEAD_ZONE else min(1.0, max(-1.0, state[axis])) for axis in AXES
             )

@@ -138,7 +138,8 @@ class Spool:
             os.fsync(file.fileno())
         self._taught |= bool(np.isin(segment.steps["mode"], (Mode.TAKEOVER, Mode.PLAY)).any())
         with self._changed:
-            self._length, ended = end, segment.outcome is not Outcome.RUNNING
+            self._length = end
+            ended = segment.outcome is not Outcome.RUNNING
             self._index(segment, self._file, end, len(payload))
             if ended or end >= _FILE_BYTES:
                 self._leave_file()

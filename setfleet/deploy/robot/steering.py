@@ -45,7 +45,8 @@ class Seat:
             return
         self._sequence, self.heard_at = sequence, now
         self._must_let_go &= given.engaged
-        pressed, self._grips = self._grips not in (None, given.grips), given.grips
+        pressed = self._grips not in (None, given.grips)
+        self._grips = given.grips
         self._toggle = given.engaged and not self._must_let_go and self._toggle != pressed
         if (
             given.drag is None
@@ -53,7 +54,8 @@ class Seat:
             or given.drag[0] != self._drag[0]
             or given.hand != self.input.hand
         ):
-            self._drag, self._drag_start = given.drag and (given.drag[0], np.array(given.drag[1:])), None
+            self._drag = given.drag and (given.drag[0], np.array(given.drag[1:]))
+            self._drag_start = None
         self.input = Input() if self._must_let_go else given
 
     def is_lost(self, now: float) -> bool:
@@ -61,13 +63,17 @@ class Seat:
 
     def let_go(self) -> None:
         """What is held now, or was held up on the way, no longer counts. It takes a new press."""
-        self.input, self._must_let_go = Input(), True
+        self.input = Input()
+        self._must_let_go = True
 
     def wishes(self, hands: list[Hand], measured: list[Pose]) -> list[Pose]:
         """The other hands stay where they are."""
-        given, wishes = self.input, list(measured)
-        hand, pose = hands[given.hand % len(hands)], measured[given.hand % len(hands)]
-        position, axes = pose.position.copy(), min(3, len(pose.position))
+        given = self.input
+        wishes = list(measured)
+        hand = hands[given.hand % len(hands)]
+        pose = measured[given.hand % len(hands)]
+        position = pose.position.copy()
+        axes = min(3, len(pose.position))
         position[:axes] += hand.limits.max_step * np.array(given.twist[:axes])
         if given.drag and self._drag and axes > 1:
             self._drag_start = pose.position[:2] if self._drag_start is None else self._drag_start

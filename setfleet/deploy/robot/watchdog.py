@@ -20,7 +20,8 @@ class Watchdog:
     def expect(self, seconds: float) -> None:
         """The robot may move for this long. It replaces the deadline before."""
         with self._changed:
-            before, self._deadline = self._deadline, time.monotonic() + seconds
+            before = self._deadline
+            self._deadline = time.monotonic() + seconds
             if self._deadline < before:  # else it wakes in time anyway
                 self._changed.notify()
 

@@ -17,7 +17,8 @@ def _all_fields(model: type[BaseModel], prefix: str = "") -> Iterator[tuple[str,
 
 
 def explain(problem: Mapping[str, Any], model: type[BaseModel]) -> str:
-    key, fields = ".".join(map(str, problem["loc"])), dict(_all_fields(model))
+    key = ".".join(map(str, problem["loc"]))
+    fields = dict(_all_fields(model))
     match problem["type"]:
         case "extra_forbidden" if problem["loc"][0] == "data":
             return unknown_name("key in [[data]]", problem["loc"][-1], DataSource.model_fields)

@@ -119,7 +119,8 @@ class RunConfig(Section):
 
     @model_validator(mode="after")
     def _data_fits(self) -> Self:
-        steps, teachers = self.policy.diffusion_steps, [s.teacher for s in self.data if s.teacher is not None]
+        steps = self.policy.diffusion_steps
+        teachers = [s.teacher for s in self.data if s.teacher is not None]
         for source in self.data:
             if max(source.t_min or 0, source.t_max or 0) > steps:
                 raise ValueError(

@@ -48,7 +48,8 @@ def open_recording(
         )
         way_out = f"; to do without, give its [[data]] table keys, or add --keys {rest}" if rest else ""
         raise InputError(f"{recording.path}: {'; '.join(recording.missing.values())}{way_out}")
-    control, rate_hz = control or recording.control, rate_hz or recording.rate_hz
+    control = control or recording.control
+    rate_hz = rate_hz or recording.rate_hz
     spec = recording.spec and replace(recording.spec, control=control or "unspecified", rate_hz=rate_hz)
     return replace(recording, control=control, rate_hz=rate_hz, spec=spec)
 
@@ -134,7 +135,8 @@ def export_data(
     spec = _spec_of(recording, on_progress)
     if normalise:
         recording, spec = normalised(recording, spec)
-    writer, tally = import_module(f"setfleet.datasets.{format}_writer"), Tally(recording)
+    writer = import_module(f"setfleet.datasets.{format}_writer")
+    tally = Tally(recording)
     with _staged(target) as partial:
         writer.write(reported(tally.recording, "writing", on_progress), spec, partial)
     return tally.figures() | {"path": str(target), "format": format}

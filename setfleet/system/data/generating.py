@@ -31,7 +31,10 @@ def generate_data(
     """Writes them as `data import` does. Episodes in which the expert fails are kept, and marked so."""
     unseen_seeds(episodes, seed)  # has the same limits
     options = replace(resolve({"task": task, "obs": obs, "control": control}).task_options, variant=variant)
-    spec, folder, lengths, outcomes = task_spec(task, options), RunFolder(out), [], []
+    spec = task_spec(task, options)
+    folder = RunFolder(out)
+    lengths = []
+    outcomes = []
     if folder.path.is_file() or any(folder.path.glob("*")):
         raise InputError(f"{folder.path} is not an empty folder; choose another --out")
 

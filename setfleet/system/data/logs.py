@@ -113,7 +113,8 @@ def _load(
 
     def columns(segment: Segment) -> list[Array]:
         """Copies, since a view would keep the segment's pictures in memory."""
-        steps, hidden = segment.steps, np.any([rule.hides(segment) for rule in rules], axis=0)
+        steps = segment.steps
+        hidden = np.any([rule.hides(segment) for rule in rules], axis=0)
         modes = np.where(hidden, Mode.HOLD.value, steps["mode"])
         takeovers = (modes == Mode.TAKEOVER.value) & (segment.teacher != DEMONSTRATOR)
         actions = [steps[name].copy() for name in ("sent", "taught", "proposed")]
@@ -135,7 +136,8 @@ def _load(
 
 def _cut(episode: RecordedEpisode, number: int, spec: TaskSpec) -> Iterator[Segment]:
     """Into segments of bounded size, each with one teacher."""
-    dtype, demonstrated = step_dtype(spec), demonstrated_steps(episode)
+    dtype = step_dtype(spec)
+    demonstrated = demonstrated_steps(episode)
     by_size = range(0, len(episode), max(1, _SEGMENT_BYTES // dtype.itemsize))
     by_teacher = (np.flatnonzero(np.diff(demonstrated)) + 1).tolist()
     cameras = {key: episode.images[key]() for key in spec.images}

@@ -50,7 +50,8 @@ def recorded_spec(config: RunConfig) -> TaskSpec:
 
 
 def check_sources(config: RunConfig, spec: TaskSpec) -> None:
-    named, own = {source.teacher for source in config.data} - {None}, _name_in_log(config)
+    named = {source.teacher for source in config.data} - {None}
+    own = _name_in_log(config)
     if config.port is None and (unknown := named - {own}):  # operators may have any name
         raise InputError(unknown_name("teacher in [[data]]", str(unknown.pop()), [own]))
     if not spec.images and any(source.play for source in config.data):

@@ -61,7 +61,8 @@ def fit_to_task(
         except InputError as error:
             raise named(error) from error
 
-    spec, convert = spec or task_spec(task, options), plugins.load("mapping", mapping) if mapping else None
+    spec = spec or task_spec(task, options)
+    convert = plugins.load("mapping", mapping) if mapping else None
     try:
         result = mapped(recording, convert) if convert else recording
         if task in BUILT_IN and not (convert and spec.observations.keys() <= result.vectors.keys()):
@@ -97,7 +98,8 @@ class Annotation:
 
 def stage_sources(folder: RunFolder, config: RunConfig, spec: TaskSpec) -> None:
     for number, source in enumerate(config.data):
-        log, notes = folder.source_log(number), folder.source_annotation(number)
+        log = folder.source_log(number)
+        notes = folder.source_annotation(number)
         if source.path and not log.exists():
             task = "" if config.spec else config.task  # a real robot may share a built-in task's name
             write_log(fit_to_task(open_source(source), task, config.task_options, source.mapping, spec), log)
@@ -112,7 +114,8 @@ def read_annotations(folder: RunFolder, config: RunConfig) -> dict[int, NoiseWin
 
 def _checked_annotation(source: DataSource, policy: PolicySettings, log: Path) -> Annotation:
     """Cut to the episodes in use."""
-    given, steps = Annotation.read(Path(str(source.annotation))), sum(len(s.steps) for s in LogReader(log))
+    given = Annotation.read(Path(str(source.annotation)))
+    steps = sum(len(s.steps) for s in LogReader(log))
     needed = Annotation.of(NoiseWindows(*(edge[:steps] for edge in given.windows)), policy, log)
     covered = len(given.windows.t_min)
     if (

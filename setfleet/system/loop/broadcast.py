@@ -71,7 +71,8 @@ class EffectMeter:
     """
 
     def __init__(self) -> None:
-        self.counts, self.total_seconds = [0] * len(EFFECT_BUCKETS), 0.0
+        self.counts = [0] * len(EFFECT_BUCKETS)
+        self.total_seconds = 0.0
         self._waiting: dict[int, deque[tuple[int, float]]] = {}  # by robot: (version, completed at)
         self._since: dict[int, float] = {}  # by robot: its first plan; older windows predate this start
         self._seconds: deque[float] = deque(maxlen=_LATENCY_SAMPLES)

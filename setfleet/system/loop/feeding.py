@@ -37,7 +37,9 @@ class Feeding:
 
     def _recipe(self) -> tuple[Any, ...]:
         run = self._run
-        self.status, self._offset, self.rebuilt = ReplayStatus(), 0, False
+        self.status = ReplayStatus()
+        self._offset = 0
+        self.rebuilt = False
         self._unread = {number: 0 for number, source in enumerate(run.config.data) if source.path}
         retractions = list(run.decisions.standing.retractions.values())
         return (

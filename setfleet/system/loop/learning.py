@@ -139,7 +139,9 @@ class Learning:
         if not self._run.supervisor.can_queue(LEARNER):  # drawn any sooner, they would miss new windows
             return False
         self._forgive()
-        config, start, credit = self._run.config, self._ordered, self._credit(self._ordered)
+        config = self._run.config
+        start = self._ordered
+        credit = self._credit(self._ordered)
         allowed = math.inf if config.max_updates is None else max(0, config.max_updates - start.updates)
         count = int(min(self._round, credit.total, allowed))
         if not count:
@@ -165,13 +167,12 @@ class Learning:
             self._ordered = replace(self._ordered, forgiven=self._ordered.forgiven + excess)
 
     def _trained(self, count: int, report: LearnerReport) -> None:
-        self.position, started = report.position, time.monotonic()
+        self.position = report.position
+        started = time.monotonic()
         if count > report.skipped:
-            self.loss, self.inside_share, self.set_radius = (
-                report.loss,
-                report.inside_share,
-                report.set_radius,
-            )
+            self.loss = report.loss
+            self.inside_share = report.inside_share
+            self.set_radius = report.set_radius
             self.made += count - report.skipped
             self._unexported = (self._unexported or []) + report.first_uses
         self._publish(report.bundle)

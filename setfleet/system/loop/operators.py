@@ -27,7 +27,9 @@ class Operators:
         config, helping = run.config, run.config.help
         self.standings: dict[int, Standing] = {}
         self.asking_since: dict[int, float] = {}  # of robots that have nobody
-        self._run, self._allocator, self._counted = run, None, replace(run.log.ledger.totals)
+        self._run = run
+        self._allocator = None
+        self._counted = replace(run.log.ledger.totals)
         if config.operators and config.simulated_robots:
             rules = helping.allocation, helping.min_lease, helping.switch_steps, helping.audits
             self._allocator = Allocator(
@@ -58,7 +60,8 @@ class Operators:
         self.standings |= report.standings
         if not self._allocator:
             return
-        before, self._counted = self._counted, replace(self._run.log.ledger.totals)
+        before = self._counted
+        self._counted = replace(self._run.log.ledger.totals)
         successes = self._counted.successes - before.successes
         self._allocator.note_episodes(successes, self._counted.episodes - before.episodes - successes)
         for robot, (risk, request, is_taught) in report.standings.items():

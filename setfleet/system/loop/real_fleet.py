@@ -67,7 +67,9 @@ class RealFleet:
         self._history = history
 
     def dispatch(self, wants_steps: bool) -> None:
-        run, supervisor, now = self._run, self._run.supervisor, time.monotonic()
+        run = self._run
+        supervisor = self._run.supervisor
+        now = time.monotonic()
         if not self._learning.replay.can_sample:  # as after a retraction, when the gate waits for new probes
             self._next_probes, self._probes = 0.0, None
         elif now >= self._next_probes and supervisor.can_queue(REPLAY):
@@ -87,12 +89,14 @@ class RealFleet:
         )
         weights = run.broadcast.shared if bundle and bundle.version != self._offered else None
         self._history = None
-        self._probes, self._offered = None, bundle.version if bundle else 0
+        self._probes = None
+        self._offered = bundle.version if bundle else 0
         supervisor.submit(GATEWAY, "exchange", news, weights, then=self._reported)
 
     def wind_down(self, collect: Callable[[], None]) -> None:
         """Lets the run's own fake arms deliver their last steps, and the gateway keep its last weights."""
-        supervisor, deadline = self._run.supervisor, time.monotonic() + _CLOSING_SECONDS
+        supervisor = self._run.supervisor
+        deadline = time.monotonic() + _CLOSING_SECONDS
         if self._fakes:
             self._fakes.ask_to_end()
             while self._fakes.running and time.monotonic() < deadline:
@@ -115,11 +119,13 @@ class RealFleet:
         self._probes = windows
 
     def _reported(self, report: Report) -> None:
-        run, url = self._run, base_url(self._opening.settings, report.port)
+        run = self._run
+        url = base_url(self._opening.settings, report.port)
         if not self.summary:
             self._opening = replace(self._opening, port=report.port)  # so that robots find it after a restart
             self._announce(url)
-        self.summary, self.reported_at = {"url": url, **report.summary}, time.monotonic()
+        self.summary = {"url": url, **report.summary}
+        self.reported_at = time.monotonic()
         self._fleet.record(report.segments)
         for robot, version, planned_at in report.first_plans:
             run.effects.planned(version, {robot: planned_at})

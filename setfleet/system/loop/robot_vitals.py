@@ -23,14 +23,16 @@ def _asks_for_help(need: str | None) -> bool:
 
 class RobotWatch:
     def __init__(self, run: RunContext) -> None:
-        self._run, self._started = run, time.monotonic()
+        self._run = run
+        self._started = time.monotonic()
         self._latest: dict[int, tuple[int, int]] = {}  # by robot: the mode and version of its last step
         self._clips: Counter[int] = Counter()
         self._heard: dict[str, float] = {}  # by actor
 
     def note(self, actor: str, segments: list[Segment]) -> None:
         """Before they are logged."""
-        self._heard[actor], least = time.monotonic(), _NOTICEABLE * self._run.spec.action.half_range
+        self._heard[actor] = time.monotonic()
+        least = _NOTICEABLE * self._run.spec.action.half_range
         for segment in segments:
             if len(steps := segment.steps) and self._run.log.ledger.is_new(segment):
                 changed = (np.abs(steps["sent"] - steps["proposed"]) > least).any(axis=1)

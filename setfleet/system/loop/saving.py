@@ -36,7 +36,8 @@ class Saving:
     def dispatch(self, updates: int) -> bool:
         """Saves if it is time and anything has changed."""
         self.is_current &= updates == self.saved_updates
-        started, supervisor = time.monotonic(), self._run.supervisor
+        started = time.monotonic()
+        supervisor = self._run.supervisor
         if self.is_current or started < self._due:
             return False
         if not supervisor.can_queue(LEARNER) or supervisor.has_call(LEARNER, "save"):

@@ -19,7 +19,9 @@ class Undoing:
 
     def learner_state(self) -> LearnerState | None:
         """What the learner starts or restarts from. None is from nothing."""
-        run, rewinds, checkpoint = self._run, self._run.decisions.standing.rewinds, self._store.newest()
+        run = self._run
+        rewinds = self._run.decisions.standing.rewinds
+        checkpoint = self._store.newest()
         if not checkpoint and run.broadcast.bundle:
             raise FormatError(f"the learner cannot restart: {run.folder.checkpoints} is empty")
         self.rewound = max(rewinds, default=0)

@@ -14,7 +14,8 @@ from setfleet.system.storage.run_folder import Summary
 class Watching:
     def __init__(self, run: RunContext, fleet: Fleet, real: RealFleet | None, seconds: float) -> None:
         self._run, self._fleet, self._real = run, fleet, real
-        self._progress, self._robots = Progress(run.folder, run.config.tensorboard, seconds), RobotWatch(run)
+        self._progress = Progress(run.folder, run.config.tensorboard, seconds)
+        self._robots = RobotWatch(run)
         self._decisions: Counter[str] = Counter()
         if run.metrics:
             fleet.on_report = self._robots.note

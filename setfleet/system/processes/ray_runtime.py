@@ -111,13 +111,15 @@ class RayPool:
         self._tasks: dict[Future[Any], Any] = {}
         self._remote = ray.remote(max_calls=1, max_retries=0)(_call)
         sizes = [int(entry["Resources"].get("CPU", 0)) for entry in ray.nodes() if entry["Alive"]]
-        self.cores, self._most_cores = sum(sizes), max(sizes)
+        self.cores = sum(sizes)
+        self._most_cores = max(sizes)
         self.shares_disk = not address
 
     def submit(self, cores: int, function: Callable[..., Any], *args: Any) -> Future[Any]:
         """Reserving `cores` spreads tasks over a cluster. On one machine, the caller decides how many run."""
         reserved = 0 if self.shares_disk else min(cores, self._most_cores)
-        task, result = self._remote.options(num_cpus=reserved).remote(function, *args), Future[Any]()
+        task = self._remote.options(num_cpus=reserved).remote(function, *args)
+        result = Future[Any]()
         self._tasks[result] = task
 
         def settle(done: Future[Any]) -> None:
@@ -168,7 +170,8 @@ class RayLayout:
             # Real robots cannot wait, so on a full machine their gateway and their clients come first.
             niceness = 0 if self._config.port is None else _NICENESS.get(worker, _NICENESS["evaluator"])
             self._hosts[worker] = ray.remote(Host).options(**self._options(worker)).remote(niceness)
-        host, result = self._hosts[worker], Future[Any]()
+        host = self._hosts[worker]
+        result = Future[Any]()
         if leave_payload:
             reply, payload = host.call.options(num_returns=2).remote(method, *args)
         else:

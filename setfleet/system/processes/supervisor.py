@@ -100,7 +100,8 @@ class Supervisor:
         else:
             time.sleep(timeout)
         now = self._clock()
-        passed, self._last_look = min(now - self._last_look, _LONGEST_PAUSE), now
+        passed = min(now - self._last_look, _LONGEST_PAUSE)
+        self._last_look = now
         for name, worker in list(self._workers.items()):
             if worker.calls:
                 call = worker.calls[0]

@@ -49,7 +49,8 @@ def digest(log: LogReader, config: RunConfig, retractions: list[Retraction]) -> 
     if not (spec := log.spec):
         return Digest()
     tolerance = max(config.teacher.threshold, _NOTICEABLE * config.policy.offset_scale)
-    rules, finder = RadiusRules(spec.action, config.sets), ContradictionFinder(spec, tolerance)
+    rules = RadiusRules(spec.action, config.sets)
+    finder = ContradictionFinder(spec, tolerance)
     robots: dict[int, _Follower] = defaultdict(_Follower)
     stretches: deque[list[_Ruled]] = deque(maxlen=_EXAMPLES)
 
@@ -82,7 +83,8 @@ def digest(log: LogReader, config: RunConfig, retractions: list[Retraction]) -> 
 
 
 def _longest_takeover(stretch: list[_Ruled], policy: PolicySettings, box: Box) -> Example:
-    steps, head = np.concatenate([segment.steps for segment, _ in stretch]), stretch[0][0]
+    steps = np.concatenate([segment.steps for segment, _ in stretch])
+    head = stretch[0][0]
     rules = [rule for segment, rule in stretch for _ in range(len(segment.steps))]
     taught = steps["mode"] == Mode.TAKEOVER.value
     starts, stops = np.flatnonzero(np.diff(taught, prepend=False, append=False)).reshape(-1, 2).T

@@ -60,10 +60,8 @@ def _headlines(summary: Summary) -> Element:
             f"{summary['success']:.0%}",
             f"{low:.0%} to {high:.0%}, {summary['evaluated_episodes']} episodes",
         )
-    effect, restarts = (
-        summary["correction_to_effect_p95"],
-        sum(w["restarts"] for w in summary["workers"].values()),
-    )
+    effect = summary["correction_to_effect_p95"]
+    restarts = sum(w["restarts"] for w in summary["workers"].values())
     figures = {
         "Unassisted success": success,
         "Teacher steps": (
@@ -195,7 +193,9 @@ def _contradictions(contents: Contents) -> list[Element]:
 
 
 def render(contents: Contents) -> bytes:
-    summary, film, title = contents.summary, contents.film, f"setfleet: {contents.summary['task']}"
+    summary = contents.summary
+    film = contents.film
+    title = f"setfleet: {contents.summary['task']}"
     if isinstance(film, bytes):
         rollout = tag(
             "video",

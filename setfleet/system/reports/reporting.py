@@ -29,7 +29,8 @@ _WITHOUT_FILM = "To add a film, run: setfleet report"
 
 def report(run: PathLike, out: PathLike | None = None, film: bool = True) -> str:
     """Writes a run's report, by default into its folder, and returns the path. The run may still be going."""
-    folder, summary = RunFolder(run), status(run)
+    folder = RunFolder(run)
+    summary = status(run)
     path = page_path(out or folder.report)
     config = read_config(folder)
 
@@ -52,7 +53,8 @@ def write_report(
     film: bytes | str = _WITHOUT_FILM,
     path: Path | None = None,
 ) -> None:
-    log, decisions = LogReader(folder.log), Decisions(folder.decisions)
+    log = LogReader(folder.log)
+    decisions = Decisions(folder.decisions)
     found = digest(log, config, list(decisions.standing.retractions.values()))
     takeovers, examples = found.takeovers, found.examples
     robots = {*takeovers, *(step.robot for *steps, _ in found.contradictions.worst for step in steps)}

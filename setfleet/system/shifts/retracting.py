@@ -64,14 +64,18 @@ def retract(
     if rule == Retraction():
         raise InputError("say what to retract: --operator, --robot, --episode, --since or --until")
     steps = taught = 0
-    log, teachers, steps_before, newest = LogReader(folder.log), set(), None, time.time()
+    log = LogReader(folder.log)
+    teachers = set()
+    steps_before = None
+    newest = time.time()
     for segment in log:
         teachers.add(segment.teacher)
         if len(hidden := segment.steps[["mode", "time"]][rule.hides(segment)]):
             steps_before = (
                 log.ledger.totals.steps - len(segment.steps) if steps_before is None else steps_before
             )
-            steps, taught = steps + len(hidden), taught + int((hidden["mode"] == Mode.TAKEOVER.value).sum())
+            steps = steps + len(hidden)
+            taught = taught + int((hidden["mode"] == Mode.TAKEOVER.value).sum())
             newest = max(newest, float(hidden["time"].max()))  # a robot's clock may be ahead
     people = {entry["by"] for entry in decisions.entries if entry["what"] == "claim"}
     is_real = operator in people or (

@@ -69,7 +69,8 @@ def _real_setup(driver: Any, spec: PathLike | None, limits: PathLike | None) -> 
             raise InputError(f"cannot make the driver {named}(): {describe(error)}") from error
     if missing := [method for method in _METHODS if not callable(getattr(driver, method, None))]:
         raise InputError(f"the driver has no {', '.join(missing)}")
-    described, allowed = spec or getattr(driver, "spec", None), limits or getattr(driver, "limits", None)
+    described = spec or getattr(driver, "spec", None)
+    allowed = limits or getattr(driver, "limits", None)
     if described is None:
         raise InputError("a real robot needs --spec FILE.toml, the same that its run was given")
     if allowed is None:
@@ -186,7 +187,9 @@ def check_robot(
     with closing(memory), _connected(driver, spec, limits, 0, fake) as setup:
         for line in setup.limits.describe():
             logger.info(line)
-        preflight, problems, moved = Preflight(setup), list[str](), False
+        preflight = Preflight(setup)
+        problems = list[str]()
+        moved = False
         try:
             problems += preflight.read()
             problems += [f"it is {memory.latched}; arm it in the console"] if memory.latched else []
@@ -210,6 +213,7 @@ def operate(
     insecure: bool = False,
 ) -> None:
     """Lends this machine's SpaceMouse to whoever is in the console as `operator`, until Ctrl-C."""
-    address, name = Address.of(gateway, token, ca_file, insecure), checked_name(operator)
+    address = Address.of(gateway, token, ca_file, insecure)
+    name = checked_name(operator)
     with Interrupts() as interrupts, closing(SpaceMouse()) as device:
         asyncio.run(relay(device, name, address, interrupts.received))

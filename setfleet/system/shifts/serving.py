@@ -61,7 +61,8 @@ def serving(
     By default the version is that of `stable`, else the pinned one, else the run's policy. `gateway` takes
     the keys of `[gateway]`.
     """
-    folder, bundle = _state_folder(run), _chosen_bundle(run, version)
+    folder = _state_folder(run)
+    bundle = _chosen_bundle(run, version)
     given = {"task": "served", "port": port, "device": device, "gateway": gateway}
     config = resolve(given | {"policy": bundle.settings.model_dump(), "learner": {"target_time": 0}})
     listen(config.gateway, port).close()  # refuses before torch is loaded

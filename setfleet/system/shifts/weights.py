@@ -14,7 +14,8 @@ from setfleet.system.storage.run_folder import RunFolder
 def open_versions(run: PathLike) -> tuple[Versions, Decisions]:
     """Once a real robot has joined, only versions that have passed its gate can be chosen."""
     folder = RunFolder.existing(run)
-    decisions, store = Decisions(folder.decisions), CheckpointStore(folder.checkpoints, 2, print)
+    decisions = Decisions(folder.decisions)
+    store = CheckpointStore(folder.checkpoints, 2, print)
     others: list[Any] = []
     if not decisions.standing.robots:
         others += [
@@ -45,7 +46,8 @@ def rollback(
     run: PathLike, version: int | None = None, channel: str = "latest", by: str | None = None
 ) -> int:
     """Moves a channel back, by default by one kept version, and returns that. `latest` stays there."""
-    versions, summary = open_versions(run)[0], read_json(RunFolder(run).summary, default={})
+    versions = open_versions(run)[0]
+    summary = read_json(RunFolder(run).summary, default={})
     in_use = (
         summary["gateway"]["weights"]["latest"] if summary.get("gateway") else summary.get("weight_version")
     )

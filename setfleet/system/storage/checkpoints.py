@@ -108,7 +108,8 @@ class CheckpointStore:
         self._folder.mkdir(exist_ok=True)
         earlier = self.paths()
         number = int(earlier[-1].stem) + 1 if earlier else 1
-        name, content = f"{number:08d}.safetensors", checkpoint.encode()
+        name = f"{number:08d}.safetensors"
+        content = checkpoint.encode()
         write_atomically(self._folder / name, content)
         for path in earlier[: 1 - self._keep]:
             path.unlink()

@@ -49,7 +49,8 @@ class Journal:
         return True
 
     def add_result(self, row: Mapping[str, Any]) -> None:
-        path, text = self._folder.results, io.StringIO()
+        path = self._folder.results
+        text = io.StringIO()
         earlier = path.read_bytes() if path.exists() else b""
         header = earlier.splitlines()[0].decode("utf-8-sig", "replace") if earlier else ""
         columns = header.split(",") if header else list(row)  # as the run began

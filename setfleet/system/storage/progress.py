@@ -29,7 +29,8 @@ class Progress:
         """`seconds` is how long the run had taken at the checkpoint that it starts from."""
         self.history: list[dict[str, Any]] = []  # since the start, ever more sparsely, for live charts
         self._path, self._rows, self._stride, self._due = folder.progress, 0, 1, 0.0
-        self._events, self._columns = None, list(COLUMNS)
+        self._events = None
+        self._columns = list(COLUMNS)
         if tensorboard:
             from setfleet.deploy.monitoring.events import EventFile
 

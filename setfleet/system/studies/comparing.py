@@ -56,7 +56,8 @@ def compare(
 
     rows = []
     for place, own in _grouped((run.entry.place, run) for run in runs):
-        task, curves = own[0].entry.task, {effort: curve(_courses(own), effort) for effort in _PLOTTED}
+        task = own[0].entry.task
+        curves = {effort: curve(_courses(own), effort) for effort in _PLOTTED}
         rows.append(_row(place, own, measures) | {"task": task, "curves": curves})
     pooled = [(_over_tasks(run.entry.place), run) for run in runs if "task" in run.entry.place.point]
     for place, own in _grouped(pooled):
@@ -91,7 +92,8 @@ def _check(at: int | None, reach: float | None, last: int | None, points: int) -
 
 
 def _read_runs(folder: StudyFolder, entries: list[Entry]) -> list[_Run]:
-    is_running, runs = folder.is_running(), dict[str, _Run]()
+    is_running = folder.is_running()
+    runs = dict[str, _Run]()
     for entry in entries:  # a run comes after the one that it starts from
         try:
             record = folder.read_record(entry.name)

@@ -40,7 +40,9 @@ def estimate_cost(runs: list[PlannedRun], finished: dict[str, Outcome], jobs: in
     for run in runs:
         if outcome := finished.get(run.entry.name):
             taken.setdefault(run.entry.place.label, []).append(outcome.seconds)
-    pilots, times, basis = _Pilots(), [], dict[str, int]()
+    pilots = _Pilots()
+    times = []
+    basis = dict[str, int]()
     for run in to_do:
         others = taken.get(run.entry.place.label)
         seconds, reason = (fmean(others), _MEASURED) if others else pilots.estimate(run)

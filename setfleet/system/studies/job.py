@@ -45,7 +45,9 @@ def carry_out(job: Job, out: Path) -> tuple[Outcome, Files]:
     """In the folder `out`, so no files need to travel. An error is an outcome too."""
     with suppress(FileNotFoundError):  # a cluster's node may not have it
         os.chdir(job.working_folder)
-    started, warnings, points = time.monotonic(), _Warnings(), []
+    started = time.monotonic()
+    warnings = _Warnings()
+    points = []
     logger.addHandler(warnings)
     try:
         for point, limit in _train_in_stages(job, RunFolder(out)):
@@ -73,7 +75,9 @@ def carry_out_remotely(job: Job, init: bytes | None) -> tuple[Outcome, Files]:
 
 def _train_in_stages(job: Job, folder: RunFolder) -> Iterator[tuple[Point, str]]:
     """Lockstep resumes exactly, so the stops on the way do not change the weights."""
-    whole, protocol, target = budgets(job.settings), job.protocol, job.settings.get("stop_at_success")
+    whole = budgets(job.settings)
+    protocol = job.protocol
+    target = job.settings.get("stop_at_success")
     summary: Summary = {}
     for stage in range(1, protocol.points + 1):
         limits = {key: _share(value, stage, protocol.points) for key, value in whole.items()}

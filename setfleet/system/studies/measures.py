@@ -63,7 +63,8 @@ def _common_span(courses: Iterable[Course], effort: str) -> tuple[float, float] 
     spans = [span for course in courses if (span := course.span(effort))[1]]
     if not spans:
         return None
-    first, last = max(span[0] for span in spans), min(span[1] for span in spans)
+    first = max(span[0] for span in spans)
+    last = min(span[1] for span in spans)
     return (min(first, last), last) if first * (1 - _SAME_EFFORT) <= last else None
 
 

@@ -43,8 +43,10 @@ def sweep(
     """
     if jobs is not None and not 1 <= jobs <= MAX_JOBS:
         raise InputError(f"jobs must be from 1 to {MAX_JOBS}")
-    described, name = read_study(study), Path(study).stem
-    runs, folder = plan_study(described), StudyFolder(out or Path("runs", name))
+    described = read_study(study)
+    name = Path(study).stem
+    runs = plan_study(described)
+    folder = StudyFolder(out or Path("runs", name))
     folder.require_usable(resume or dry_run)
     if dry_run:
         finished = finished_runs(runs, folder) if resume else {}
@@ -87,7 +89,9 @@ class _Queue:
         self.outcomes = dict(finished)
         self._waiting = [run for run in runs if run.entry.name not in finished]
         self._active: dict[Future[tuple[Outcome, Files]], PlannedRun] = {}
-        self._total, self._folder, self._keep_snapshots = len(runs), folder, keep_snapshots
+        self._total = len(runs)
+        self._folder = folder
+        self._keep_snapshots = keep_snapshots
 
     def work(self, pool: "RayPool", jobs: int, interrupts: Interrupts) -> None:
         logger.info(
@@ -109,7 +113,8 @@ class _Queue:
     def _start(self, run: PlannedRun, pool: "RayPool") -> None:
         """From the beginning, even if it had begun: a run that resumes after a crash is not repeatable."""
         name, after = run.entry.name, run.entry.after
-        out, init = self._folder.run(name).path, self._folder.run(after).policy if after else None
+        out = self._folder.run(name).path
+        init = self._folder.run(after).policy if after else None
         if after and self.outcomes[after].state != "finished":
             return self._end(run, Outcome(state="unfinished", cause=f"it comes after {after}, which failed"))
         if init and not init.exists():
@@ -129,7 +134,8 @@ class _Queue:
 
     def _collect(self, run: PlannedRun, future: Future[tuple[Outcome, Files]]) -> None:
         if error := future.exception():
-            outcome, files = Outcome(state="failed", cause=describe(error)), Files()
+            outcome = Outcome(state="failed", cause=describe(error))
+            files = Files()
         else:
             outcome, files = future.result()
         for name, content in files.items():
@@ -150,7 +156,8 @@ class _Queue:
 
 def _summary(folder: StudyFolder, runs: list[PlannedRun], outcomes: dict[str, Outcome]) -> dict[str, Any]:
     def listed(run: PlannedRun) -> dict[str, Any]:
-        entry, outcome = run.entry, outcomes.get(run.entry.name, _NOT_STARTED)
+        entry = run.entry
+        outcome = outcomes.get(run.entry.name, _NOT_STARTED)
         return {
             **entry.place.model_dump(),
             "seed": entry.seed,

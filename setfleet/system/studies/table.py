@@ -25,7 +25,8 @@ class _Column(NamedTuple):
         return found or {"mean": None, "interval": None, "seeds": 0}
 
     def text(self, row: Row) -> str:
-        figure, style = self.figure(row), self.number_format
+        figure = self.figure(row)
+        style = self.number_format
         if figure["mean"] is None:
             is_telling = figure["seeds"] or (self.key == "steps_to_reach" and row["finished"])
             return f"{figure['seeds']} of {row['finished']} seeds" if is_telling else "-"
@@ -39,7 +40,8 @@ class _Column(NamedTuple):
 
 def _columns(comparison: Comparison) -> list[_Column]:
     """Those that any row has."""
-    rows, at = comparison["rows"], set(comparison["at_teacher_steps"].values())
+    rows = comparison["rows"]
+    at = set(comparison["at_teacher_steps"].values())
     effort = f"{min(at):,.0f}" if len(at) == 1 and None not in at else "equal"
     successes = [
         _Column("success", "final success", ".2f"),
@@ -68,7 +70,9 @@ def _reached(row: Row) -> str:
 
 def cells(comparison: Comparison) -> list[list[str]]:
     """The headings, and then each row."""
-    rows, (keys, places), columns = comparison["rows"], _places(comparison), _columns(comparison)
+    rows = comparison["rows"]
+    keys, places = _places(comparison)
+    columns = _columns(comparison)
     has_target = any(_TARGET in row["ended_by"] for row in rows)
     body = [
         [
@@ -106,7 +110,9 @@ def troubles(comparison: Comparison) -> list[str]:
 
 
 def to_csv(comparison: Comparison) -> bytes:
-    (keys, places), columns, text = _places(comparison), _columns(comparison), io.StringIO()
+    keys, places = _places(comparison)
+    columns = _columns(comparison)
+    text = io.StringIO()
     names = [f"score_{column.key}" if column.is_score else column.key for column in columns]
     parts = [name + part for name in names for part in ("", "_low", "_high")]
     lines: list[list[Any]] = [

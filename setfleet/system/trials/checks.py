@@ -22,10 +22,12 @@ def check_task(
     from setfleet.tasks.checks import episode_problems, seed_problems
 
     options = resolve({"task": task, "obs": obs, "control": control}).task_options
-    simulator, seeds = find_task(task), unseen_seeds(episodes, 0)
+    simulator = find_task(task)
+    seeds = unseen_seeds(episodes, 0)
     problems: dict[str, None] = {}  # in order, each once
     try:
-        spec, robot = simulator.make_spec(options), simulator.make_robot(options)
+        spec = simulator.make_spec(options)
+        robot = simulator.make_robot(options)
         for finder in (*(episode_problems(robot, spec, seed) for seed in seeds), seed_problems(robot)):
             for problem in finder:
                 problems[problem] = None
@@ -42,14 +44,17 @@ def check_teacher(
     """The success of the task's expert alone, after `random_steps` uniformly random actions."""
     if random_steps < 0:
         raise InputError("random_steps cannot be negative")
-    options, seeds = resolve({"task": task, "control": control}).task_options, unseen_seeds(episodes, seed)
-    spec, robot = task_spec(task, options), find_task(task).make_robot(options)
+    options = resolve({"task": task, "control": control}).task_options
+    seeds = unseen_seeds(episodes, seed)
+    spec = task_spec(task, options)
+    robot = find_task(task).make_robot(options)
     results = [_expert_episode(robot, spec, episode_seed, random_steps) for episode_seed in seeds]
     return score_despite_errors(results)
 
 
 def _expert_episode(robot: SimulatedRobot, spec: TaskSpec, seed: int, random_steps: int) -> Result:
-    random, steps = np.random.default_rng([seed, 3]), 0
+    random = np.random.default_rng([seed, 3])
+    steps = 0
     try:
         robot.reset(seed)
         while robot.outcome is Outcome.RUNNING:

@@ -25,7 +25,8 @@ _MOST_CANDIDATES, _DECISIONS, _NOTICEABLE = 64, 7, 0.01
 def headroom(run: PathLike, episodes: int = 10, candidates: int = 8, seed: int = 0) -> dict[str, Any]:
     """How much more reward the best of several chunks gets than the first, clean and under occlusion."""
     config, bundle = open_for_testing(run)
-    seeds, bundle = _seeds(episodes, candidates, seed), _drawing(bundle, 1)
+    seeds = _seeds(episodes, candidates, seed)
+    bundle = _drawing(bundle, 1)
     report: dict[str, Any] = {"episodes": episodes, "candidates": candidates}
     for name, occluded in (("clean", False), ("occluded", True)):
         by_episode = in_shares(partial(_branch, config, bundle, candidates, occluded), config, seeds, size=2)
@@ -48,7 +49,8 @@ def rerank(run: PathLike, episodes: int = 400, candidates: int = 4, seed: int = 
 
     config, bundle = open_for_testing(run)
     require_scorer(run, bundle)
-    seeds, bundle = _seeds(episodes, candidates, seed), _drawing(bundle, candidates)
+    seeds = _seeds(episodes, candidates, seed)
+    bundle = _drawing(bundle, candidates)
     ranked, first = (
         in_shares(partial(play, config, bundle, ranks=ranks), config, seeds) for ranks in (True, False)
     )

@@ -50,7 +50,8 @@ def calibrate(
 
     config, bundle = open_for_testing(run, help={"false_alarms": false_alarms})
     require_scorer(run, bundle)
-    seeds, folder = _calibration_seeds(episodes, seed), RunFolder(run)
+    seeds = _calibration_seeds(episodes, seed)
+    folder = RunFolder(run)
     with folder.locked():
         results = in_shares(partial(play, config, bundle), config, seeds)
         score_despite_errors(results)
@@ -97,7 +98,8 @@ def detect(
 def roll_out(config: RunConfig, bundle: Bundle, seeds: list[int]) -> list[Rollout]:
     from setfleet.policy.planner import Planner
 
-    evaluator, planner = build_evaluator(config, bundle.spec), Planner(bundle)
+    evaluator = build_evaluator(config, bundle.spec)
+    planner = Planner(bundle)
     seen: dict[int, list[Rows]] = defaultdict(list)  # by seed
     rollouts = []
     evaluator.on_plan = lambda episode: seen[episode.seed].append(episode.history.rows.copy())
@@ -121,7 +123,8 @@ def compare_detectors(
     held = [rollout for rollout in held if rollout.trace.success]
     of_held = [np.hstack([signals, r.others]) for signals, r in zip(of_held, held, strict=True)]
     of_scored = [np.hstack([signals_of(r.trace, memory), r.others]) for r in scored]
-    lengths, names = [rollout.trace.length for rollout in held], (*SIGNALS, *_OTHERS)
+    lengths = [rollout.trace.length for rollout in held]
+    names = (*SIGNALS, *_OTHERS)
     judge = partial(_judge, scored, cut=_EARLY * float(np.median(lengths)))
     importances = {
         "risk": (*calibrating.IMPORTANCE, 0.0, 0.0),
@@ -143,7 +146,9 @@ def compare_detectors(
 
 def _judge(rollouts: list[Rollout], scores: Sequence[Array], threshold: float, cut: float) -> dict[str, Any]:
     """The ROC uses only plans up to step `cut`, so that running long gives nothing away."""
-    failed, peaks, alarms = np.array([not rollout.trace.success for rollout in rollouts]), [], []
+    failed = np.array([not rollout.trace.success for rollout in rollouts])
+    peaks = []
+    alarms = []
     for rollout, values in zip(rollouts, scores, strict=True):
         steps = np.array([plan.step for plan in rollout.trace.plans])
         peaks.append(values[steps <= cut].max())

@@ -29,7 +29,8 @@ def student_interval(values: Sequence[float]) -> tuple[float, float]:
 
 def score(results: Sequence[Result]) -> dict[str, Any]:
     """`scores` holds the means of a task's other measures, such as Push-T's best coverage."""
-    successes, names = sum(result.success for result in results), {n for r in results for n in r.scores}
+    successes = sum(result.success for result in results)
+    names = {n for r in results for n in r.scores}
     return {
         "success": round(successes / len(results), 4),
         "episodes": len(results),

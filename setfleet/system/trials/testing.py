@@ -47,7 +47,8 @@ def evaluate(
     `video` films the first three episodes. With `video_teacher`, the teacher may step in there; the
     success reported is still unassisted.
     """
-    seeds, folder = unseen_seeds(episodes, seed), RunFolder(run)
+    seeds = unseen_seeds(episodes, seed)
+    folder = RunFolder(run)
     config, bundle = open_for_testing(run, camera=camera, stock=stock, device=device)
     if video_teacher and not video:
         raise InputError("--video-teacher needs --video")
@@ -104,7 +105,8 @@ def film_policy(
         raise InputError(unknown_name("film type", path.suffix, CODECS))
     if not path.parent.is_dir():
         raise InputError(f"cannot write {path}: its folder does not exist")
-    planner, (robot, teacher) = Planner(bundle), build_taught_robot(config, bundle.spec, mentor, filmed=True)
+    planner = Planner(bundle)
+    robot, teacher = build_taught_robot(config, bundle.spec, mentor, filmed=True)
 
     def frames() -> Iterator[Array]:
         for number, seed in enumerate(seeds[:_FILMED_EPISODES], start=1):

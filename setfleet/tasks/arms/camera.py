@@ -37,7 +37,8 @@ class Cameras:
         for geom in map(model.geom, range(model.ngeom)):
             if model.body(geom.bodyid[0]).name.startswith(("robot", "gripper", "fixed_mount")):
                 if geom.group[0] == 0:
-                    geom.group, shade = _COARSE_ROBOT, 0.2 if "finger" in geom.name else 0.8
+                    geom.group = _COARSE_ROBOT
+                    shade = 0.2 if "finger" in geom.name else 0.8
                     geom.rgba = shade, shade, shade, 1
                 elif geom.group[0] == _SCENERY:
                     geom.group = _FINE_ROBOT
@@ -50,7 +51,8 @@ class Cameras:
         self._scene = mujoco.MjvScene(model, maxgeom=1000)
         for effect in (mujoco.mjtRndFlag.mjRND_SHADOW, mujoco.mjtRndFlag.mjRND_REFLECTION):
             self._scene.flags[effect] = 0
-        self._camera, self._shown = mujoco.MjvCamera(), mujoco.MjvOption()
+        self._camera = mujoco.MjvCamera()
+        self._shown = mujoco.MjvOption()
         self._camera.type = mujoco.mjtCamera.mjCAMERA_FIXED
         self._shown.sitegroup[:] = self._shown.geomgroup[:] = 0
         self._shown.geomgroup[_SCENERY] = 1
@@ -62,7 +64,8 @@ class Cameras:
         self._shown.geomgroup[[_COARSE_ROBOT, _FINE_ROBOT]] = not fine, fine
         everything = mujoco.mjtCatBit.mjCAT_ALL
         mujoco.mjv_updateScene(self._model, data, self._shown, None, self._camera, everything, self._scene)
-        viewport, pixels = mujoco.MjrRect(0, 0, width, height), np.empty((height, width, 3), np.uint8)
+        viewport = mujoco.MjrRect(0, 0, width, height)
+        pixels = np.empty((height, width, 3), np.uint8)
         self._gl.make_current()
         mujoco.mjr_render(viewport, self._scene, self._context)
         mujoco.mjr_readPixels(pixels, None, viewport, self._context)

@@ -26,7 +26,8 @@ def _grasps(scene: Scene) -> list[Grasp]:
 
 def _expert(scene: Scene, grasps: Sequence[Grasp]) -> list[Command]:
     [hand], [grasp] = scene.hands, grasps
-    to_drop, held = _DROP - scene.item[:2], grasp.is_held(hand)
+    to_drop = _DROP - scene.item[:2]
+    held = grasp.is_held(hand)
     if math.hypot(*to_drop) < (0.04 if held else 0.07):
         return [move(hand, np.array([*_DROP, _CARRY_HEIGHT + 0.015]), grasp.yaw, OPEN)]
     if not held:

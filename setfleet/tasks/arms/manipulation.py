@@ -51,7 +51,8 @@ class Manipulation:
         return {"scene_image": "agentview", **wrists}
 
     def make_spec(self, options: TaskOptions = TaskOptions(), stored: TaskSpec | None = None) -> TaskSpec:
-        mode, arms = options.control or "absolute", len(self.prefixes)
+        mode = options.control or "absolute"
+        arms = len(self.prefixes)
         one_arm = CONTROLS[mode].box(self.workspace)
         own_body = {
             "hand_position": self.workspace,

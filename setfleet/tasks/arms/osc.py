@@ -12,8 +12,10 @@ import numpy as np
 
 from setfleet.core.arrays import Array
 
-_KP, _KD = 150.0, 2 * math.sqrt(150.0)
-_POSTURE_KP, _POSTURE_KD = 10.0, 2 * math.sqrt(10.0)
+_KP = 150.0
+_KD = 2 * math.sqrt(150.0)
+_POSTURE_KP = 10.0
+_POSTURE_KD = 2 * math.sqrt(10.0)
 
 
 @numba.njit(cache=True)

@@ -67,7 +67,8 @@ class _Arm:
         self.linear, self.angular = self.jacobian[:3], self.jacobian[3:]
         self.goal = np.zeros(3), np.zeros((3, 3))
         self.hand = data.site_xpos[self.site], data.site_xmat[self.site].reshape(3, 3)
-        self._joints, self.posture = data.qpos[joints], np.zeros(ARM_JOINTS)
+        self._joints = data.qpos[joints]
+        self.posture = np.zeros(ARM_JOINTS)
         torques = data.ctrl[motor : motor + ARM_JOINTS]
         self.state: tuple[Any, ...] = (
             first,

@@ -38,7 +38,8 @@ class PandaRobot:
     scene: Scene
 
     def __init__(self, task: Manipulation, options: TaskOptions) -> None:
-        spec, arms = task.make_spec(options), len(task.home_yaws)
+        spec = task.make_spec(options)
+        arms = len(task.home_yaws)
         looks = options.filmed or bool(spec.images)
         self.scores: dict[str, float] = {}
         self._task = task

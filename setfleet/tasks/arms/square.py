@@ -37,7 +37,8 @@ def _peg_offset(scene: Scene) -> Array:
 
 def _expert(scene: Scene, grasps: Sequence[Grasp]) -> list[Command]:
     [hand], [grasp] = scene.hands, grasps
-    to_peg, turn = _PEG - scene.item, _turn_to_seat(scene)
+    to_peg = _PEG - scene.item
+    turn = _turn_to_seat(scene)
     sideways = math.hypot(to_peg[0], to_peg[1])
     if sideways < 0.02 and to_peg[2] > 0.005:  # on the peg
         goal = hand.position + np.array([to_peg[0], to_peg[1], -0.03])
@@ -45,7 +46,9 @@ def _expert(scene: Scene, grasps: Sequence[Grasp]) -> list[Command]:
     if not grasp.is_held(hand):
         return [grasp.approach(hand)]
     # Where the hand will be once the nut is turned and just below the top of the peg.
-    grip, cos, sin = hand.position - scene.item, math.cos(turn), math.sin(turn)
+    grip = hand.position - scene.item
+    cos = math.cos(turn)
+    sin = math.sin(turn)
     seated = (
         _PEG - 0.02 * UP + np.array([cos * grip[0] - sin * grip[1], sin * grip[0] + cos * grip[1], grip[2]])
     )

@@ -45,7 +45,8 @@ def smooth_path(start: Array, goal: Array) -> Array:
     corners = [start]
     while (node := following[node]) >= 0:
         corners.append(points[node])
-    line, pad = _evenly(np.array([*corners[: max(1, len(corners) - 1)], goal])), int(4 * _SMOOTHING)
+    line = _evenly(np.array([*corners[: max(1, len(corners) - 1)], goal]))
+    pad = int(4 * _SMOOTHING)
     mirrored = np.pad(line, ((pad, pad), (0, 0)), "reflect", reflect_type="odd")  # so that its ends stay put
     return _evenly(gaussian_filter1d(mirrored, _SMOOTHING, axis=0)[pad:-pad])
 
@@ -57,10 +58,13 @@ def jittery_path(start: Array, goal: Array, random: np.random.Generator) -> Arra
 
 @numba.njit(cache=True)
 def _grow_tree(start: Array, goal: Array, random: np.random.Generator) -> Array:
-    nodes, parents, count = np.empty((_RRT_TRIES + 1, 2)), np.zeros(_RRT_TRIES + 1, np.int64), 1
+    nodes = np.empty((_RRT_TRIES + 1, 2))
+    parents = np.zeros(_RRT_TRIES + 1, np.int64)
+    count = 1
     nodes[0] = start
     for _ in range(_RRT_TRIES):
-        x, y = SIZE * random.random(), SIZE * random.random()
+        x = SIZE * random.random()
+        y = SIZE * random.random()
         if random.random() < _RRT_GOAL_BIAS:
             x, y = goal[0], goal[1]
         nearest, least = 0, math.inf

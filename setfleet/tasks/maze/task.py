@@ -48,7 +48,8 @@ class Point:
         from setfleet.tasks.maze import planners, walls  # Numba is too slow to import for a refused command
 
         self._planners, self._walls = planners, walls
-        self._jittery, self._max_steps = options.variant == "rrt", options.max_steps or _MAX_STEPS
+        self._jittery = options.variant == "rrt"
+        self._max_steps = options.max_steps or _MAX_STEPS
 
     def reset(self, seed: int) -> None:
         self._random = np.random.default_rng(seed)
@@ -61,7 +62,8 @@ class Point:
         self._sense()
 
     def step(self, action: Array) -> Array:
-        trail, move = self._trail, FLOOR.clip(action) - self._trail[-1]
+        trail = self._trail
+        move = FLOOR.clip(action) - self._trail[-1]
         move *= POINT_REACH / max(POINT_REACH, math.hypot(*move))
         free = self._walls.free_length(trail[-1], move, 1.0)
         trail.append(trail[-1] + free * move)
@@ -98,7 +100,8 @@ class Point:
         return 1 - math.dist(self._trail[-1], self._goal) / math.hypot(*FLOOR.high)
 
     def render(self) -> Array:
-        picture, scale = Image.new("RGB", (_PICTURE, _PICTURE), "white"), _PICTURE / FLOOR.high[0]
+        picture = Image.new("RGB", (_PICTURE, _PICTURE), "white")
+        scale = _PICTURE / FLOOR.high[0]
         draw = ImageDraw.Draw(picture)
         for wall in self._walls.WALLS:
             draw.rectangle((scale * wall).tolist(), "slategray")

@@ -36,7 +36,8 @@ def free_length(start: Array, direction: Array, limit: float) -> float:
         for axis in range(2):
             pace = direction[axis] or 1e-12
             first, second = (wall[axis] - start[axis]) / pace, (wall[axis + 2] - start[axis]) / pace
-            enters, leaves = max(enters, min(first, second)), min(leaves, max(first, second))
+            enters = max(enters, min(first, second))
+            leaves = min(leaves, max(first, second))
         if enters <= leaves:
             limit = enters
     return limit

@@ -77,7 +77,8 @@ def _map(centre_of_mass: tuple[float, float] = task.CENTRE_OF_MASS) -> _Map:
 @lru_cache(maxsize=256)
 def _walks(usable: bytes) -> Array:
     """(K, N): the length of the shortest way from each waypoint to each contact, by `usable` waypoints."""
-    chart, allowed = _map(), np.frombuffer(usable, bool)
+    chart = _map()
+    allowed = np.frombuffer(usable, bool)
     walks = shortest_path(chart.legs * allowed * allowed[:, None], directed=False)[:, : len(chart.touching)]
     return np.asarray(np.minimum(walks, _FAR) + _FAR * ~allowed[:, None])
 
@@ -105,7 +106,8 @@ def pusher_target(
     )
 
     normal, offset = chart.normals[best], pusher - chart.touching[best]
-    gap, aside = -offset @ normal, abs(offset[0] * normal[1] - offset[1] * normal[0])
+    gap = -offset @ normal
+    aside = abs(offset[0] * normal[1] - offset[1] * normal[0])
     if -_PUSHER_RADIUS < gap < 2 * _STAND_OFF and aside < _FUNNEL:
         depth = min(REACH, 3.0 + 0.6 * progress[best] / lengths[best])
         share = aside / _FUNNEL

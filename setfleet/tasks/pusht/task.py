@@ -26,7 +26,8 @@ class PushT:
     variants = ("altered-block",)
 
     def make_spec(self, options: TaskOptions = TaskOptions(), stored: TaskSpec | None = None) -> TaskSpec:
-        mode, seeing = options.control or "absolute", options.obs == "image"
+        mode = options.control or "absolute"
+        seeing = options.obs == "image"
         of_block = {
             "block_heading": Box((-1.0,) * 2, (1.0,) * 2, "cosine and sine"),
             "pusher_offset": Box((-60.0,) * 2, (60.0,) * 2, "px from the block's centre, in its frame"),
@@ -64,7 +65,8 @@ class Pusher:
     def __init__(self, spec: TaskSpec, options: TaskOptions) -> None:
         from setfleet.tasks.pusht import expert  # SciPy is too slow to import for a refused command
 
-        self._expert, self._gym = expert, import_headless("gym_pusht.envs.pusht")
+        self._expert = expert
+        self._gym = import_headless("gym_pusht.envs.pusht")
         self._centre = _ALTERED_CENTRE if options.variant else CENTRE_OF_MASS
         self.env = self._gym.PushTEnv(block_cog=self._centre if options.variant else None)
         self._spec = spec
@@ -78,7 +80,8 @@ class Pusher:
 
     def show(self, state: Array) -> None:
         """Observes a recorded state: the pusher's x and y, then the block's x, y and angle."""
-        self.env.agent.position, self.env.block.angle = state[:2].tolist(), float(state[4])
+        self.env.agent.position = state[:2].tolist()
+        self.env.block.angle = float(state[4])
         self.env.block.position = state[2:4].tolist()  # after the angle, which would move it
         for body in (self.env.agent, self.env.block):
             self.env.space.reindex_shapes_for_body(body)
@@ -137,7 +140,8 @@ class Pusher:
         return np.array([*shift, self._expert.TURN_WEIGHT * math.remainder(goal[2] - self._angle, math.tau)])
 
     def _limited(self, target: Array) -> Array:
-        offset, reach = ARENA.clip(target) - self._pusher, PUSHER_REACH
+        offset = ARENA.clip(target) - self._pusher
+        reach = PUSHER_REACH
         return np.asarray(self._pusher + offset * (reach / max(reach, math.hypot(*offset))))
 
     def _encode(self, target: Array) -> Array:
