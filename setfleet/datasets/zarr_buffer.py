@@ -5,7 +5,6 @@ import json
 import math
 import struct
 from collections.abc import Iterator
-from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -14,7 +13,6 @@ import numpy as np
 import zarr
 from zarr.storage import DirectoryStore, KVStore, ZipStore
 
-from setfleet.core.arrays import Array
 from setfleet.core.errors import FormatError
 from setfleet.datasets.episodes import flagged_episode
 from setfleet.datasets.observations import NUMERIC_KINDS, Choice, as_rows, pictures, sort_observations
@@ -28,35 +26,28 @@ _BLOSC_HEAD = struct.Struct("<12xI")  # ends with the length of the whole chunk
 
 
 def read(path: Path, choice: Choice) -> Recording:
-    with _opened(path) as buffer:
-        shapes = {name: buffer.step_shape(f"data/{name}") for name in buffer.data_names()}
-        action = choice.action_name(shapes, "action", "actions")
-        found = sort_observations({name: shapes[name] for name in shapes if name != action}, choice)
-        buffer.require_chunks(_ENDS)
-        bounds = [0, *buffer.array(_ENDS)[:].tolist()]
-        if np.any(np.diff(bounds) < 0):
-            raise FormatError(f"{_ENDS} does not rise")
-        for name in (action, *found.vectors, *found.images):
-            if (steps := len(buffer.array(f"data/{name}"))) != bounds[-1]:
-                raise FormatError(f"data/{name} has {steps} steps, but {_ENDS} ends at {bounds[-1]}")
-            buffer.require_chunks(f"data/{name}")
-        root = buffer.root
+    buffer = _Buffer(path)
+    shapes = {name: buffer.step_shape(f"data/{name}") for name in buffer.data_names()}
+    action = choice.action_name(shapes, "action", "actions")
+    found = sort_observations({name: shapes[name] for name in shapes if name != action}, choice)
+    buffer.require_chunks(_ENDS)
+    bounds = [0, *buffer.array(_ENDS)[:].tolist()]
+    if np.any(np.diff(bounds) < 0):
+        raise FormatError(f"{_ENDS} does not rise")
+    arrays = {name: buffer.array(f"data/{name}") for name in (action, *found.vectors, *found.images)}
+    for name, array in arrays.items():
+        if len(array) != bounds[-1]:
+            raise FormatError(f"data/{name} has {len(array)} steps, but {_ENDS} ends at {bounds[-1]}")
+        buffer.require_chunks(f"data/{name}")
     spans = [(start, stop) for start, stop in itertools.pairwise(bounds) if stop > start]
     if empty := len(bounds) - 1 - len(spans):
         found.problems.append(f"{empty} episodes without steps are left out")
 
-    def frames(name: str, start: int, stop: int) -> Iterator[Array]:
-        with _opened(path, root) as buffer:
-            yield from pictures(buffer.array(f"data/{name}"), start, stop, name)
-
     def episodes() -> Iterator[RecordedEpisode]:
-        with _opened(path, root) as buffer:
-            arrays = {name: buffer.array(f"data/{name}") for name in (action, *found.vectors)}
-            for start, stop in spans:
-                vectors = {name: as_rows(array[start:stop]) for name, array in arrays.items()}
-                sent = vectors.pop(action)
-                images = {name: partial(frames, name, start, stop) for name in found.images}
-                yield flagged_episode(vectors, images, sent)
+        for start, stop in spans:
+            vectors = {name: as_rows(arrays[name][start:stop]) for name in found.vectors}
+            images = {name: partial(pictures, arrays[name], start, stop, name) for name in found.images}
+            yield flagged_episode(vectors, images, as_rows(arrays[action][start:stop]))
 
     return Recording(
         path=path,
@@ -81,18 +72,22 @@ class _BloscChunks(KVStore):  # type: ignore[misc]
 
 
 class _Buffer:
-    def __init__(self, store: Any, root: str) -> None:
-        self._store = store
-        self.root = root  # "" or, in a zip, one enclosing folder with its slash
+    """Opened once, because opening a zip lists all its chunks. It closes with the last of its arrays."""
+
+    def __init__(self, path: Path) -> None:
+        self._store = DirectoryStore(path) if path.is_dir() else ZipStore(path, mode="r")
+        self._root = _find_root(self._store)
 
     def data_names(self, group: str = "") -> Iterator[str]:
-        for member in self._store.listdir(f"{self.root}data/{group}"):
-            if f"{self.root}data/{group}{member}/.zarray" in self._store:
-                yield group + member
-            elif f"{self.root}data/{group}{member}/.zgroup" in self._store:
-                yield from self.data_names(f"{group}{member}/")
-            elif f"{self.root}data/{group}{member}" not in self._store and not member.startswith("."):
-                raise FormatError(f"data/{group}{member} has lost its .zarray file")
+        for member in self._store.listdir(f"{self._root}data/{group}"):
+            name = group + member
+            key = f"{self._root}data/{name}"
+            if f"{key}/.zarray" in self._store:
+                yield name
+            elif f"{key}/.zgroup" in self._store:
+                yield from self.data_names(f"{name}/")
+            elif key not in self._store and not member.startswith("."):
+                raise FormatError(f"data/{name} has lost its .zarray file")
 
     def step_shape(self, name: str) -> tuple[int, ...] | None:
         header = self._header(name)
@@ -106,7 +101,7 @@ class _Buffer:
         if not _holds_numbers(header):
             raise FormatError(f"{name} holds no numbers")
         chunks = _BloscChunks(self._store) if codecs[:1] == ["blosc"] else None
-        return zarr.Array(self._store, self.root + name, read_only=True, chunk_store=chunks)
+        return zarr.Array(self._store, self._root + name, read_only=True, chunk_store=chunks)
 
     def require_chunks(self, name: str) -> None:
         """zarr itself reads a missing chunk as zeros."""
@@ -114,12 +109,12 @@ class _Buffer:
         separator = self._header(name).get("dimension_separator") or "."
         for index in np.ndindex(array.cdata_shape) if array.size else ():
             chunk = f"{name}/{separator.join(map(str, index))}"
-            if self.root + chunk not in self._store:
+            if self._root + chunk not in self._store:
                 raise FormatError(f"chunk {chunk} is missing")
 
     def _header(self, name: str) -> Any:
         try:
-            return json.loads(self._store[f"{self.root}{name}/.zarray"])
+            return json.loads(self._store[f"{self._root}{name}/.zarray"])
         except KeyError:
             raise FormatError(f"it has no {name}, so it is not a Diffusion Policy replay buffer") from None
 
@@ -128,13 +123,8 @@ def _holds_numbers(header: Any) -> bool:
     return isinstance(header["dtype"], str) and np.dtype(header["dtype"]).kind in NUMERIC_KINDS
 
 
-@contextmanager
-def _opened(path: Path, root: str | None = None) -> Iterator[_Buffer]:
-    with DirectoryStore(path) if path.is_dir() else ZipStore(path, mode="r") as store:
-        yield _Buffer(store, _find_root(store) if root is None else root)
-
-
 def _find_root(store: Any) -> str:
+    """Empty or, in a zip, one enclosing folder with its slash."""
     for root in ("", *(f"{member}/" for member in store.listdir())):
         if f"{root}{_ENDS}/.zarray" in store:
             return root

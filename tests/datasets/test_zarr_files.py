@@ -2,7 +2,9 @@ import json
 import os
 import pickle
 import shutil
+import zipfile
 from pathlib import Path
+from unittest import mock
 
 import numcodecs
 import numpy as np
@@ -44,6 +46,14 @@ def test_every_packing_gives_the_same_steps(tmp_path, packing, pixels):
     np.testing.assert_equal([episode.taught for episode in episodes_in(path)], [ACTIONS[:3], ACTIONS[3:]])
     np.testing.assert_equal(pictures_in(path, "img"), PICTURES)
     assert open_recording(path).vectors == {"keypoint": 6}
+
+
+def test_a_zip_is_not_opened_again_for_each_episode(tmp_path):
+    folder = write(tmp_path / "buffer", ends=range(1, 11), img=PICTURES)
+    path = shutil.make_archive(tmp_path / "packed", "zip", folder)
+    with mock.patch("zipfile.ZipFile", wraps=zipfile.ZipFile) as opening:
+        np.testing.assert_equal(pictures_in(path, "img"), PICTURES)
+    assert opening.call_count == 1
 
 
 def test_bounds_are_fitted_with_a_margin_and_leave_room_around_a_constant(tmp_path):
