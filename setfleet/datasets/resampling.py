@@ -37,11 +37,12 @@ def _between(values: Array, places: Array) -> Array:
     """The nearest row counts alone beside a NaN, as at the edge of a takeover, and across a jump of over half
     the range, as when an angle wraps or a quaternion changes sign.
     """
+    values = values.astype(np.result_type(values, np.float32))  # unsigned differences would wrap
     below, above, nearest = (rounded(places).astype(int) for rounded in (np.floor, np.ceil, np.round))
     change = values[above] - values[below]
     span = np.fmax.reduce(values) - np.fmin.reduce(values)
     mixed = values[below] + (places - below)[:, None] * change
-    return np.where((np.abs(change) <= span / 2), mixed, values[nearest])
+    return np.where(np.abs(change) <= span / 2, mixed, values[nearest])
 
 
 def _picked(frames: Frames, rows: Array) -> Iterator[Array]:

@@ -107,6 +107,19 @@ def test_an_angle_is_not_interpolated_across_its_wrap():
     assert doubled.vectors["angle"].ravel()[:6] == pytest.approx([6.0, 6.1, 6.2, 0.1, 0.1, 0.2])
 
 
+@pytest.mark.parametrize(
+    ("stored", "expected"),
+    [
+        (np.array([1, 1, 0, 0], bool), [1, 1, 1, 0, 0, 0]),
+        (np.array([255, 0, 100, 50], np.uint8), [255, 255, 0, 50, 100, 75]),
+    ],
+)
+def test_flags_and_bytes_are_interpolated_as_numbers(stored, expected):
+    [episode] = ramp(steps=4, width=1).read()
+    doubled = resample(replace(episode, vectors={"gripper": stored[:, None]}), 0.5, True)
+    assert doubled.vectors["gripper"].ravel()[:6].tolist() == expected
+
+
 def pushing(scale=1.0, targets=lambda places: places + 30):
     [episode], places = ramp().read(), np.linspace(200, 250, 12)[:, None].repeat(2, axis=1)
     states, sent = scale * np.hstack([places, places + 100, np.zeros((12, 1))]), scale * targets(places)
