@@ -1,6 +1,5 @@
 """Records a task's scripted expert."""
 
-from collections.abc import Sequence
 from functools import partial
 
 import numpy as np
@@ -14,18 +13,18 @@ from setfleet.datasets.recording import RecordedEpisode
 def demonstrate(robot: SimulatedRobot, spec: TaskSpec, seed: int) -> RecordedEpisode:
     robot.reset(seed)
     rows, actions = [], []
-    keys: Sequence[str] = (*spec.observations, *spec.images)
+    keys = (*spec.observations, *spec.images)
     while robot.outcome is Outcome.RUNNING:
         rows.append(tuple(robot.observation[key] for key in keys))
         actions.append(robot.step(robot.expert_action()))
     seen, sent = np.array(rows, spec.observation_dtype), np.array(actions, np.float32)
     return RecordedEpisode(
-        {key: seen[key] for key in spec.observations},
-        sent,
-        sent,
-        np.full_like(sent, np.nan),
-        np.full(len(sent), Mode.TAKEOVER.value),
-        robot.outcome,
-        {key: partial(iter, seen[key]) for key in spec.images},
+        vectors={key: seen[key] for key in spec.observations},
+        images={key: partial(iter, seen[key]) for key in spec.images},
+        sent=sent,
+        taught=sent,
+        proposed=np.full_like(sent, np.nan),
+        modes=np.full(len(sent), Mode.TAKEOVER.value),
+        outcome=robot.outcome,
         demonstrated=True,
     )

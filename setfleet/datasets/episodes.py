@@ -69,4 +69,5 @@ def last_step(episode: RecordedEpisode) -> Array:
 
 
 def _briefly(flags: Array, among: Array) -> Array | bool:
+    """One flag for all steps, unless they differ `among` those that count."""
     return flags if len(np.unique(flags[among])) > 1 else bool(flags.any())

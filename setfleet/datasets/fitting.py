@@ -38,8 +38,9 @@ def fitted(recording: Recording, spec: TaskSpec, is_mapped: bool = False) -> Rec
         )
 
     def read() -> Iterator[RecordedEpisode]:
-        for episode in (_selected(episode, spec) for episode in recording.read()):
-            yield resample(episode, stride, absolute) if resamples else episode
+        for episode in recording.read():
+            selected = _selected(episode, spec)
+            yield resample(selected, stride, absolute) if resamples else selected
 
     return replace(recording.converted(spec, read), rate_hz=spec.rate_hz)
 
@@ -73,11 +74,10 @@ def _mapped(episode: RecordedEpisode, mapping: EpisodeMapping) -> RecordedEpisod
     def apply(actions: Array) -> tuple[Mapping[str, Any], Array]:
         """The mapping never meets a NaN: the action sent stands in for one that is absent."""
         absent = np.isnan(actions[:, :1])
-        observations = {key: np.array(values) for key, values in episode.vectors.items()} | dict(
-            episode.images
-        )
+        copies = {key: np.array(values) for key, values in episode.vectors.items()}
+        filled = np.where(absent, episode.sent, actions)
         try:
-            observations, result = mapping(observations, np.where(absent, episode.sent, actions))  # type: ignore[assignment]
+            observations, result = mapping({**copies, **episode.images}, filled)
             result = np.asarray(result, np.float32).reshape(len(episode), -1)
         except Exception as error:
             raise InputError(f"its mapping(observations, actions) fails: {describe(error)}") from error
@@ -108,26 +108,30 @@ def _selected(episode: RecordedEpisode, spec: TaskSpec) -> RecordedEpisode:
     for key, (values, size) in (shapes | {"action": (episode.sent, spec.action.size)}).items():
         if values.size != len(episode) * size:
             raise InputError(f"{key} has shape {values.shape}, not ({len(episode)}, {size}); {NEEDS_MAPPING}")
-    if (np.abs(spec.action.normalise(episode.sent)) > _OUTSIDE).any(axis=1).mean() > _MOST_OUTSIDE:
-        raise InputError(
-            f"its actions lie outside the bounds of {spec.name}, so their units must differ; {NEEDS_MAPPING}"
-        )
     vectors = {key: episode.vectors[key].reshape(len(episode), -1) for key in spec.observations}
-    for key, box in spec.observations.items():
-        if not np.isfinite(vectors[key]).all():
-            raise InputError(f"its observation {key} holds NaN or infinity")
-        if (
-            np.median(np.abs(box.normalise(vectors[key])), axis=0)[np.less(box.low, box.high)] > _FAR_OUTSIDE
-        ).any():
-            raise InputError(f"its {key} lies far outside the bounds of {spec.name}; {NEEDS_MAPPING}")
+    _require_near_bounds(episode.sent, vectors, spec)
     images = {key: partial(_resized, episode.images[key], size) for key, size in spec.images.items()}
     return replace(episode, vectors=vectors, images=images)
 
 
+def _require_near_bounds(sent: Array, vectors: Mapping[str, Array], spec: TaskSpec) -> None:
+    outside = (np.abs(spec.action.normalise(sent)) > _OUTSIDE).any(axis=1)
+    if outside.mean() > _MOST_OUTSIDE:
+        raise InputError(
+            f"its actions lie outside the bounds of {spec.name}, so their units must differ; {NEEDS_MAPPING}"
+        )
+    for key, box in spec.observations.items():
+        if not np.isfinite(vectors[key]).all():
+            raise InputError(f"its observation {key} holds NaN or infinity")
+        typical = np.median(np.abs(box.normalise(vectors[key])), axis=0)
+        varies = np.less(box.low, box.high)
+        if (typical[varies] > _FAR_OUTSIDE).any():
+            raise InputError(f"its {key} lies far outside the bounds of {spec.name}; {NEEDS_MAPPING}")
+
+
 def _resized(frames: Frames, size: tuple[int, int]) -> Iterator[Array]:
     for frame in frames():
-        yield (
-            frame
-            if frame.shape[:2] == size
-            else np.asarray(Image.fromarray(frame).resize(size[::-1], reducing_gap=2))
-        )
+        if frame.shape[:2] == size:
+            yield frame
+        else:
+            yield np.asarray(Image.fromarray(frame).resize(size[::-1], reducing_gap=2))

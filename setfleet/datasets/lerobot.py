@@ -112,7 +112,7 @@ def _require_rows(root: Path, places: list[Place]) -> None:
     for data, held in _by_file(places):
         with parquet.open_file(root / data) as file:
             rows = file.metadata.num_rows
-            listed = sum(place.length for place in held)
+        listed = sum(place.length for place in held)
         if rows != listed:
             raise FormatError(f"{data} has {rows} rows, but its episodes are listed with {listed}")
 
@@ -120,9 +120,9 @@ def _require_rows(root: Path, places: list[Place]) -> None:
 def _missing_videos(root: Path, places: list[Place], name: str) -> str | None:
     films = dict.fromkeys(place.videos[name][0] for place in places)
     absent = [film for film in films if not (root / film).is_file()]
-    return (
-        f"{len(absent)} of {len(films)} videos of {name} are missing, such as {absent[0]}" if absent else None
-    )
+    if not absent:
+        return None
+    return f"{len(absent)} of {len(films)} videos of {name} are missing, such as {absent[0]}"
 
 
 def _episode_rows(

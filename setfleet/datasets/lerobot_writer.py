@@ -39,7 +39,9 @@ def write(recording: Recording, spec: TaskSpec, root: Path) -> None:
 def _feature_name(key: str, is_camera: bool) -> str:
     """LeRobot's policies know their inputs by these prefixes."""
     name = key.replace("/", ".")
-    return name if name.startswith("observation.") else f"observation.{'images.' * is_camera}{name}"
+    if name.startswith("observation."):
+        return name
+    return f"observation.images.{name}" if is_camera else f"observation.{name}"
 
 
 class _Writer:
@@ -56,7 +58,8 @@ class _Writer:
         self._features: dict[str, Any] = {}
         self._steps = self._steps_in_file = self._files = 0
         self._open = ExitStack()
-        self._paths = list[Path]()
+        self._videos: dict[str, video.VideoWriter] = {}
+        self._paths: list[Path] = []
 
     def add(self, episode: RecordedEpisode) -> None:
         columns = self._columns(episode)
@@ -96,8 +99,9 @@ class _Writer:
             layout.ACTION: episode.sent,
             layout.PROPOSED: episode.proposed,
             layout.TAUGHT: episode.taught,
+            "next.reward": success,
+            "timestamp": steps / self._rate_hz,
         }
-        floats |= {"next.reward": success, "timestamp": steps / self._rate_hz}
         return {name: values.astype(np.float32) for name, values in floats.items()} | {
             layout.TAKEOVER: takeover_steps(episode),
             layout.MODE: episode.modes.astype(np.int64),
@@ -126,12 +130,9 @@ class _Writer:
         self._paths = [data, *films.values()]
         data.parent.mkdir(parents=True, exist_ok=True)
         self._rows = self._open.enter_context(pq.ParquetWriter(data, schema))
-        self._videos = {
-            name: self._open.enter_context(
-                closing(video.VideoWriter(films[name], self._spec.images[key], self._rate_hz))
-            )
-            for name, key in self._cameras.items()
-        }
+        for name, key in self._cameras.items():
+            self._videos[name] = video.VideoWriter(films[name], self._spec.images[key], self._rate_hz)
+            self._open.callback(self._videos[name].close)
 
     def _film(self, name: str, pictures: Iterator[Array]) -> None:
         for picture in pictures:

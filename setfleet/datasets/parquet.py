@@ -47,7 +47,8 @@ def read_cells(path: Path, column: str, start: int, stop: int) -> Iterator[Any]:
         row = int(ends[first - 1]) if first else 0
         for batch in file.iter_batches(_BATCH_PICTURES, range(first, len(ends)), [column], use_threads=False):
             yield from batch[column][max(0, start - row) : stop - row].to_pylist()
-            if (row := row + len(batch)) >= stop:
+            row += len(batch)
+            if row >= stop:
                 return
 
 

@@ -81,20 +81,24 @@ def _restage(
         seen[step] = tuple(stage.observation[key] for key in (*spec.observations, *spec.images))
         for kind in np.flatnonzero(np.isfinite(stored[:, step, 0])):
             actions[kind, step] = stage.translate(stored[kind, step], control)
-    if (
-        spec.control != control == "absolute"
-        and (cut := (np.abs(actions[0, :, :2]) == 1).any(axis=1).mean()) > _MOST_CUT
-    ):
+    sent, taught, proposed = actions
+    if control == "absolute" and spec.control != "absolute":
+        _require_short_steps(sent)
+    return RecordedEpisode(
+        vectors={key: seen[key] for key in spec.observations},
+        images={key: partial(iter, seen[key]) for key in spec.images},
+        sent=sent,
+        taught=taught,
+        proposed=proposed,
+        modes=episode.modes,
+        outcome=Outcome.SUCCESS if stage.outcome is Outcome.SUCCESS else episode.outcome,
+        demonstrated=episode.demonstrated,
+    )
+
+
+def _require_short_steps(offsets: Array) -> None:
+    cut = (np.abs(offsets[:, :2]) == 1).any(axis=1).mean()
+    if cut > _MOST_CUT:
         raise InputError(
             f"{cut:.0%} of an episode's steps are longer than velocity control allows; use absolute control"
         )
-    return RecordedEpisode(
-        {key: seen[key] for key in spec.observations},
-        actions[0],
-        actions[1],
-        actions[2],
-        episode.modes,
-        Outcome.SUCCESS if stage.outcome is Outcome.SUCCESS else episode.outcome,
-        {key: partial(iter, seen[key]) for key in spec.images},
-        demonstrated=episode.demonstrated,
-    )

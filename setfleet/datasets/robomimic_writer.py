@@ -43,9 +43,8 @@ def write(recording: Recording, spec: TaskSpec, path: Path) -> None:
 def _write_steps(demo: h5py.Group, episode: RecordedEpisode) -> None:
     success = episode.outcome is Outcome.SUCCESS
     aborted = episode.outcome is Outcome.ABORTED
-    labels = np.select(
-        [takeover_steps(episode), demonstrated_steps(episode)], [TAKEOVER, DEMONSTRATION], ROBOT
-    )
+    takeovers, demonstrated = takeover_steps(episode), demonstrated_steps(episode)
+    labels = np.select([takeovers, demonstrated], [TAKEOVER, DEMONSTRATION], ROBOT)
     demo.attrs.update(num_samples=len(episode), success=success, aborted=aborted)
     demo[ACTIONS] = episode.sent
     demo["rewards"] = last_step(episode) * float(success)

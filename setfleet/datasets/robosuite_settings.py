@@ -35,7 +35,8 @@ class EnvSettings:
     def control(self) -> str | None:
         """None unless certain. Converters turn deltas into poses and leave the settings as they were."""
         modes = set(_control_modes(self.options.get("controller_configs"), nested=False))
-        return modes.pop() if modes == {"absolute"} or (self.is_raw and len(modes) == 1) else None
+        is_certain = modes == {"absolute"} or (self.is_raw and len(modes) == 1)
+        return modes.pop() if is_certain else None
 
     @property
     def unlike_our_arms(self) -> str | None:
@@ -52,7 +53,8 @@ class EnvSettings:
                 return "its actions are in the frames of two turned bases, not in the world's"
             if arm["type"] != "OSC_POSE":
                 return f"its controller is {arm['type']}, not OSC_POSE"
-            if np.ravel(scale := arm.get("output_max", _OUTPUT_MAX)).tolist() != _OUTPUT_MAX:
+            scale = arm.get("output_max", _OUTPUT_MAX)
+            if np.ravel(scale).tolist() != _OUTPUT_MAX:
                 return f"its controller's output_max is {scale}, not {_OUTPUT_MAX}"
         return None
 
@@ -77,8 +79,10 @@ def _control_modes(config: Any, nested: bool) -> Iterator[str | None]:
     elif "input_type" in config:
         yield "absolute" if config["input_type"] == "absolute" else "velocity"
     elif "control_delta" in config:
-        # Some releases of 1.5 ignore this setting, and stay with deltas.
-        yield "velocity" if config["control_delta"] else None if nested else "absolute"
+        if config["control_delta"]:
+            yield "velocity"
+        else:  # some releases of 1.5 ignore this setting, and stay with deltas
+            yield None if nested else "absolute"
     elif config.get("type") in ("JOINT_VELOCITY", "IK_POSE"):
         yield "velocity"
     else:

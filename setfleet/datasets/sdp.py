@@ -85,9 +85,7 @@ def _who_drove(group: h5py.Group) -> dict[str, Array]:
     if teacher.shape != robot.shape:
         raise FormatError(f"teacher_actions is {teacher.shape[1]} wide, but robot_actions {robot.shape[1]}")
     taught = ~hdf5.column(group, "no_teacher_actions", steps).astype(bool)
-    no_robot = (
-        hdf5.column(group, "no_robot_actions", steps).astype(bool) if "no_robot_actions" in group else False
-    )
+    no_robot = "no_robot_actions" in group and hdf5.column(group, "no_robot_actions", steps).astype(bool)
     robot_is_blank = ~robot.any(axis=1)
     demonstrated = taught & no_robot & robot_is_blank
     played = ~taught & robot_is_blank & teacher.any(axis=1)
@@ -106,11 +104,10 @@ def _exported(group: h5py.Group, native: dict[str, Array]) -> dict[str, Array]:
     taught = native["modes"] == Mode.TAKEOVER.value
     modes = hdf5.column(group, "modes", steps)
     rewritten = taught != (modes == Mode.TAKEOVER.value)
+    proposed = hdf5.rows(group, "proposed_actions", steps)
     return {
         "sent": hdf5.rows(group, "sent_actions", steps),
-        "proposed": np.where(
-            taught[:, None], native["proposed"], hdf5.rows(group, "proposed_actions", steps)
-        ),
+        "proposed": np.where(taught[:, None], native["proposed"], proposed),
         "modes": np.where(rewritten, native["modes"], modes),
         "takeovers": np.where(rewritten, native["takeovers"], hdf5.column(group, "takeovers", steps)),
     }

@@ -18,7 +18,7 @@ _CAMERA_WORDS = ("rgb", "image", "img", "cam")  # their loader knows a camera by
 def write(recording: Recording, spec: TaskSpec, path: Path) -> None:
     def stored_name(key: str) -> str:
         is_unmarked = key in spec.images and not any(word in key for word in _CAMERA_WORDS)
-        return key.replace("/", "_") + "_image" * is_unmarked
+        return key.replace("/", "_") + ("_image" if is_unmarked else "")
 
     stamp = Stamp.of(spec, stored_name)
     digits = max(4, len(str(recording.episode_count - 1)))  # their loader sorts the names as text

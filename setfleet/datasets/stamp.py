@@ -52,12 +52,8 @@ class Stamp:
             return recording
         spec = narrowed(self.spec, [*recording.vectors, *recording.images])
         sizes = {key: box.size for key, box in spec.observations.items()}
-        if (sizes, spec.images, spec.action.size) == (
-            recording.vectors,
-            recording.images,
-            recording.action_size,
-        ):
+        same_observations = sizes == recording.vectors and spec.images == recording.images
+        if same_observations and spec.action.size == recording.action_size:
             return replace(recording, spec=spec)
-        return replace(
-            recording, problems=(*recording.problems, "its spec no longer fits it, and is ignored")
-        )
+        problem = "its spec no longer fits it, and is ignored"
+        return replace(recording, problems=(*recording.problems, problem))

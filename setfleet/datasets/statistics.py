@@ -30,7 +30,8 @@ class Statistics:
         self._scatter += rows.var(0) * len(rows) + shift**2 * before * share
         numbers = np.arange(before, self._count)  # reservoir sampling: row n takes one of n + 1 slots
         slots = np.where(numbers < _SAMPLE_ROWS, numbers, self._random.integers(numbers + 1))
-        self._sample[slots[slots < _SAMPLE_ROWS]] = rows[slots < _SAMPLE_ROWS]
+        kept = slots < _SAMPLE_ROWS
+        self._sample[slots[kept]] = rows[kept]
 
     def summary(self, shape: tuple[int, ...] = (-1,)) -> dict[str, Any]:
         std = np.sqrt(self._scatter / self._count)
