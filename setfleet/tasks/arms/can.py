@@ -34,9 +34,8 @@ def _expert(scene: Scene, grasps: Sequence[Grasp]) -> list[Command]:
         return [grasp.approach(hand)]
     clearance = np.clip((scene.item[2] - _RESTING_HEIGHT) / (_CARRY_HEIGHT - _RESTING_HEIGHT), 0.0, 1.0)
     sideways = to_drop * min(1.0, 0.1 * clearance / math.hypot(*to_drop))
-    return [
-        move(hand, hand.position + np.array([*sideways, _CARRY_HEIGHT - scene.item[2]]), grasp.yaw, CLOSE)
-    ]
+    goal = hand.position + np.array([*sideways, _CARRY_HEIGHT - scene.item[2]])
+    return [move(hand, goal, grasp.yaw, CLOSE)]
 
 
 CAN = Manipulation(

@@ -11,7 +11,7 @@ from setfleet.core.arrays import Array, Observation
 from setfleet.core.rotations import to_6d
 from setfleet.core.spec import Box, TaskSpec
 from setfleet.tasks.arms.control import CONTROLS
-from setfleet.tasks.arms.grasping import Grasp
+from setfleet.tasks.arms.grasping import HOME_YAW, Grasp
 from setfleet.tasks.arms.scene import Command, Scene
 from setfleet.tasks.options import TaskOptions
 
@@ -36,7 +36,7 @@ class Manipulation:
     grasps: Callable[[Scene], Sequence[Grasp]]  # one for each arm
     expert: Callable[[Scene, Sequence[Grasp]], Sequence[Command]]
     features: dict[str, tuple[Box, Callable[[Scene], Array]]] = field(default_factory=dict)  # of its own
-    home_yaws: tuple[float, ...] = (math.pi / 2,)  # of each hand at reset
+    home_yaws: tuple[float, ...] = (HOME_YAW,)  # of each hand at reset
     parked_bodies: tuple[str, ...] = ()
 
     @property

@@ -1,11 +1,13 @@
 """Two ways to advance a robosuite scene by one control step: robosuite's own, and a fast equivalent."""
 
 from collections.abc import Sequence
+from functools import partial
 from typing import Any, Protocol
 
 import numpy as np
 from scipy.spatial.transform import Rotation
 
+from setfleet.core.arrays import Array
 from setfleet.tasks.arms.osc import write_torques
 from setfleet.tasks.arms.robosuite_env import lean_env, stock_env
 from setfleet.tasks.arms.scene import ARM_JOINTS, PANDA_JOINTS, Command, grip_site
@@ -57,36 +59,41 @@ class StockPhysics:
 class _Arm:
     """Views into the simulation, as the control law wants them."""
 
-    def __init__(self, model: Any, data: Any, number: int) -> None:
+    def __init__(self, model: Any, data: Any, mass: Array, number: int) -> None:
         first = number * PANDA_JOINTS
         joints = slice(first, first + ARM_JOINTS)
         motor = model.actuator(f"robot{number}_torq_j1").id
         finger = model.actuator(f"gripper{number}_right_gripper_finger_joint1").id
         self.site = model.site(grip_site(number)).id
-        self.jacobian = np.zeros((6, model.nv))
-        self.linear, self.angular = self.jacobian[:3], self.jacobian[3:]
-        self.goal = np.zeros(3), np.zeros((3, 3))
-        self.hand = data.site_xpos[self.site], data.site_xmat[self.site].reshape(3, 3)
-        self._joints = data.qpos[joints]
+        jacobian = np.zeros((6, model.nv))
+        self.linear, self.angular = jacobian[:3], jacobian[3:]
+        self._goal_position, self._goal_rotation = np.zeros(3), np.zeros((3, 3))
         self.posture = np.zeros(ARM_JOINTS)
-        torques = data.ctrl[motor : motor + ARM_JOINTS]
-        self.state: tuple[Any, ...] = (
+        self.grip = 0.0
+        self._joints = data.qpos[joints]
+        self._fingers = data.ctrl[finger : finger + 2]
+        self.write_torques = partial(
+            write_torques,
+            self._goal_position,
+            self._goal_rotation,
+            data.site_xpos[self.site],
+            data.site_xmat[self.site].reshape(3, 3),
+            jacobian,
+            mass,
             first,
             self._joints,
             data.qvel[joints],
             self.posture,
             data.qfrc_bias[joints],
-            torques,
+            data.ctrl[motor : motor + ARM_JOINTS],
         )
-        self._fingers = data.ctrl[finger : finger + 2]
-        self.grip = 0.0
 
     def reset(self) -> None:
         self.posture[:] = self._joints
         self.grip = 0.0
 
     def aim(self, command: Command) -> None:
-        self.goal[0][:], self.goal[1][:] = command.position, command.rotation
+        self._goal_position[:], self._goal_rotation[:] = command.position, command.rotation
         self.grip = min(1.0, max(-1.0, self.grip + _GRIPPER_SPEED * np.sign(command.gripper)))
         finger = _FINGER_TRAVEL * (1 - self.grip) / 2
         self._fingers[:] = finger, -finger
@@ -103,8 +110,8 @@ class FastPhysics:
         self._state = type(self._env.sim.data)(self._env.sim.model)
         self.model, self.data = self._env.sim.model._model, self._state._data
         self._substeps = round(self._env.control_timestep / self._env.model_timestep)
-        self._arms = [_Arm(self.model, self.data, number) for number in range(arms)]
         self._mass = np.zeros((self.model.nv, self.model.nv))
+        self._arms = [_Arm(self.model, self.data, self._mass, number) for number in range(arms)]
 
     def reset(self, seed: int) -> None:
         self._env.sim.data = self._state
@@ -123,7 +130,7 @@ class FastPhysics:
             mujoco.mj_fullM(model, mass, packed_mass)
             for arm in self._arms:
                 mujoco.mj_jacSite(model, data, arm.linear, arm.angular, arm.site)
-                write_torques(*arm.goal, *arm.hand, arm.jacobian, mass, *arm.state)
+                arm.write_torques()
             mujoco.mj_step2(model, data)
 
     def succeeded(self) -> bool:
@@ -139,14 +146,14 @@ class FastPhysics:
         import mujoco
 
         whole = mujoco.mjtState.mjSTATE_INTEGRATION
-        mujoco.mj_getState(
-            self.model, self.data, state := np.empty(mujoco.mj_stateSize(self.model, whole)), whole
-        )
+        state = np.empty(mujoco.mj_stateSize(self.model, whole))
+        mujoco.mj_getState(self.model, self.data, state, whole)
         return state, [(arm.grip, arm.posture.copy()) for arm in self._arms]
 
     def restore(self, saved: Any) -> None:
         import mujoco
 
-        mujoco.mj_setState(self.model, self.data, saved[0], mujoco.mjtState.mjSTATE_INTEGRATION)
-        for arm, (grip, posture) in zip(self._arms, saved[1], strict=True):
+        state, of_arms = saved
+        mujoco.mj_setState(self.model, self.data, state, mujoco.mjtState.mjSTATE_INTEGRATION)
+        for arm, (grip, posture) in zip(self._arms, of_arms, strict=True):
             arm.grip, arm.posture[:] = grip, posture

@@ -82,7 +82,8 @@ class PandaRobot:
         import mujoco
 
         model, data = self._physics.model, self._physics.data
-        if len(state) != (size := 1 + model.nq + model.nv):
+        size = 1 + model.nq + model.nv
+        if len(state) != size:
             raise InputError(
                 f"its states have {len(state)} values, but those of {self._task.name} have {size}"
             )
@@ -121,8 +122,9 @@ class PandaRobot:
 
     def restore(self, saved: Any) -> None:
         assert isinstance(self._physics, FastPhysics)
-        self._physics.restore(saved[0])
-        vars(self).update(saved[1])
+        physics, attributes = saved
+        self._physics.restore(physics)
+        vars(self).update(attributes)
 
     def render(self) -> Array:
         return cameras_of(self._physics.model).picture(self._physics.data, "agentview", _FILM_SIZE, fine=True)
@@ -155,9 +157,8 @@ class PandaRobot:
 
     def _encode(self, commands: list[Command]) -> Array:
         pairs = zip(commands, self.scene.hands, strict=True)
-        return self._box.clip(
-            np.concatenate([self._control.encode(command, hand) for command, hand in pairs])
-        )
+        by_arm = [self._control.encode(command, hand) for command, hand in pairs]
+        return self._box.clip(np.concatenate(by_arm))
 
     def _sense(self) -> None:
         model, data = self._physics.model, self._physics.data

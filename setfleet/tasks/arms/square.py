@@ -45,18 +45,14 @@ def _expert(scene: Scene, grasps: Sequence[Grasp]) -> list[Command]:
         return [move(hand, goal, hand.yaw + turn, CLOSE if to_peg[2] < 0.03 else OPEN)]
     if not grasp.is_held(hand):
         return [grasp.approach(hand)]
+    x, y, z = hand.position - scene.item
+    cos, sin = math.cos(turn), math.sin(turn)
     # Where the hand will be once the nut is turned and just below the top of the peg.
-    grip = hand.position - scene.item
-    cos = math.cos(turn)
-    sin = math.sin(turn)
-    seated = (
-        _PEG - 0.02 * UP + np.array([cos * grip[0] - sin * grip[1], sin * grip[0] + cos * grip[1], grip[2]])
-    )
+    seated = _PEG - 0.02 * UP + np.array([cos * x - sin * y, sin * x + cos * y, z])
     misfit = 2 * max(sideways - 0.004, 0.05 * (abs(turn) - 0.08))
     if sideways > 0.15:  # nothing is in the way yet, so rise on the move
-        outstretched = min(
-            1.0, max(0.0, (0.35 - sideways) / 0.15)
-        )  # close to the base, turning flips the wrist
+        # Close to the base, turning flips the wrist.
+        outstretched = min(1.0, max(0.0, (0.35 - sideways) / 0.15))
         above = seated + UP * (0.06 + max(0.0, to_peg[2]))
         return [move(hand, above, hand.yaw + outstretched * turn, CLOSE)]
     return [move(hand, slide_down(hand, seated, misfit, rim=0.06), hand.yaw + turn, CLOSE)]

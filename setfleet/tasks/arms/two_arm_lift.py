@@ -48,7 +48,8 @@ def _expert(scene: Scene, grasps: Sequence[Grasp]) -> list[Command]:
     pulling = grasps[puller].is_held(scene.hands[puller]) and scene.hands[1 - puller].opening > 0.07
     if abs(scene.item[1]) > (0.02 if pulling else _OFF_CENTRE):
         return [
-            _pull_back(scene, *pair) if n == puller else _keep_clear(*pair) for n, pair in enumerate(pairs)
+            _pull_back(scene, hand, grasp) if arm == puller else _keep_clear(hand, grasp)
+            for arm, (hand, grasp) in enumerate(pairs)
         ]
     together = all(grasp.is_reached(hand) for hand, grasp in pairs)  # one hand alone would tip the pot
     return [grasp.approach(hand, may_close=together) for hand, grasp in pairs]

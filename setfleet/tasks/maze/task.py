@@ -63,14 +63,13 @@ class Point:
 
     def step(self, action: Array) -> Array:
         trail = self._trail
-        move = FLOOR.clip(action) - self._trail[-1]
+        move = FLOOR.clip(action) - trail[-1]
         move *= POINT_REACH / max(POINT_REACH, math.hypot(*move))
         free = self._walls.free_length(trail[-1], move, 1.0)
         trail.append(trail[-1] + free * move)
         if len(trail) > 2:
-            self._squared_accelerations += (
-                math.dist(trail[-1] + trail[-3], 2 * trail[-2]) * _RATE_HZ**2
-            ) ** 2
+            acceleration = math.dist(trail[-1] + trail[-3], 2 * trail[-2]) * _RATE_HZ**2
+            self._squared_accelerations += acceleration**2
             self.scores["squared_acceleration"] = self._squared_accelerations / (len(trail) - 2)
         if free == 1 and math.dist(trail[-1], self._goal) < _GOAL_RADIUS:
             self.outcome = Outcome.SUCCESS
@@ -84,16 +83,13 @@ class Point:
 
     def expert_action(self) -> Array:
         """It plans anew whenever the point is not where its last action would have put it."""
-        here, planners = self._trail[-1], self._planners
+        here = self._trail[-1]
         for skipped in (0, 1):
             if len(self._planned) > skipped + 1 and math.dist(self._planned[skipped], here) < 1e-5:
                 self._planned = self._planned[skipped:]
                 break
         else:
-            trip = here, self._goal
-            self._planned = (
-                planners.jittery_path(*trip, self._random) if self._jittery else planners.smooth_path(*trip)
-            )
+            self._planned = self._plan(here)
         return np.asarray(self._planned[1], np.float32)
 
     def reward(self) -> float:
@@ -116,19 +112,23 @@ class Point:
         """From (x, y, 1) to that picture's (right, down, 1), as shares of its size."""
         return np.diag([*1 / np.array(FLOOR.high), 1])
 
+    def _plan(self, start: Array) -> Array:
+        if self._jittery:
+            return self._planners.jittery_path(start, self._goal, self._random)
+        return self._planners.smooth_path(start, self._goal)
+
     def _free_point(self) -> Array:
-        while (
-            self._walls.clearance(*(point := self._random.uniform(FLOOR.low, FLOOR.high)))
-            < self._planners.MARGIN
-        ):
-            pass
-        return np.asarray(point)
+        while True:
+            point = np.asarray(self._random.uniform(FLOOR.low, FLOOR.high))
+            if self._walls.clearance(*point) >= self._planners.MARGIN:
+                return point
 
     def _sense(self) -> None:
         here = self._trail[-1]
+        before = self._trail[-2] if len(self._trail) > 1 else here
         self.observation = {
             "position": here,
-            "last_move": here - self._trail[-2:][0],
+            "last_move": here - before,
             "goal": self._goal,
             "goal_offset": np.tanh((self._goal - here) / 0.5),
             "wall_ranges": self._walls.ranges(here),

@@ -57,7 +57,7 @@ def _is_clear(start: Array, ends: Array, margin: float) -> Array:
 
 
 @cache
-def _map(centre_of_mass: tuple[float, float] = task.CENTRE_OF_MASS) -> _Map:
+def _map(centre_of_mass: tuple[float, float]) -> _Map:
     contacts = [
         (point, normal)
         for start, end, normal in _FACES
@@ -77,7 +77,7 @@ def _map(centre_of_mass: tuple[float, float] = task.CENTRE_OF_MASS) -> _Map:
 @lru_cache(maxsize=256)
 def _walks(usable: bytes) -> Array:
     """(K, N): the length of the shortest way from each waypoint to each contact, by `usable` waypoints."""
-    chart = _map()
+    chart = _map(task.CENTRE_OF_MASS)  # any centre has the same ways round the block
     allowed = np.frombuffer(usable, bool)
     walks = shortest_path(chart.legs * allowed * allowed[:, None], directed=False)[:, : len(chart.touching)]
     return np.asarray(np.minimum(walks, _FAR) + _FAR * ~allowed[:, None])
@@ -101,9 +101,8 @@ def pusher_target(
     lengths = np.linalg.norm(chart.motions, axis=1)
     progress = chart.motions @ error / lengths
     alignment = progress / max(float(np.linalg.norm(error)), 1e-9)
-    best = np.argmax(
-        np.where(alignment > _LEAST_ALIGNMENT, alignment, -_FAR) - _WALK_CHARGE * routes.min(axis=0)
-    )
+    worth = np.where(alignment > _LEAST_ALIGNMENT, alignment, -_FAR)
+    best = np.argmax(worth - _WALK_CHARGE * routes.min(axis=0))
 
     normal, offset = chart.normals[best], pusher - chart.touching[best]
     gap = -offset @ normal

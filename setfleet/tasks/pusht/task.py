@@ -93,7 +93,9 @@ class Pusher:
 
     def step(self, action: Array) -> Array:
         target = self._target(self._spec.action.clip(action), self._spec.control)
-        sent = self._encode(target := self._limited(target) if self._step_limit else target)
+        if self._step_limit:
+            target = self._limited(target)
+        sent = self._encode(target)
         state, _, _, _, info = self.env.step(target)
         self._sense(state)
         self._steps += 1
@@ -120,9 +122,7 @@ class Pusher:
     def render(self) -> Array:
         return self._picture(_FILM_SIZE)
 
-    def glance(self) -> Array:
-        """A picture for an operator, quickly."""
-        return self._picture(_FILM_SIZE)
+    glance = render  # for an operator
 
     def projection(self) -> Array:
         """From (x, y, 1) to that picture's (right, down, 1), as shares of its size."""
@@ -134,15 +134,15 @@ class Pusher:
     def _error_about(self, point: tuple[float, float]) -> Array:
         """The shift of that point of the block and the weighted turn that reach the goal, in its frame."""
         goal = self.env.goal_pose
-        shift = (
-            goal[:2] + _rotation(goal[2]) @ point - (self._origin + self._rotation @ point)
-        ) @ self._rotation
-        return np.array([*shift, self._expert.TURN_WEIGHT * math.remainder(goal[2] - self._angle, math.tau)])
+        at_goal, at_present = goal[:2] + _rotation(goal[2]) @ point, self._origin + self._rotation @ point
+        shift = (at_goal - at_present) @ self._rotation
+        turn = math.remainder(goal[2] - self._angle, math.tau)
+        return np.array([*shift, self._expert.TURN_WEIGHT * turn])
 
     def _limited(self, target: Array) -> Array:
         offset = ARENA.clip(target) - self._pusher
-        reach = PUSHER_REACH
-        return np.asarray(self._pusher + offset * (reach / max(reach, math.hypot(*offset))))
+        share = PUSHER_REACH / max(PUSHER_REACH, math.hypot(*offset))
+        return np.asarray(self._pusher + offset * share)
 
     def _encode(self, target: Array) -> Array:
         absolute = self._spec.control == "absolute"
@@ -151,13 +151,13 @@ class Pusher:
     def _picture(self, size: tuple[int, int]) -> Array:
         """gym-pusht's drawing, scaled with averaging, which keeps motions smaller than a pixel visible."""
         pygame = self._gym.pygame
-        return np.asarray(
-            pygame.surfarray.array3d(pygame.transform.smoothscale(self.env._draw(), size)).swapaxes(0, 1)
-        )
+        surface = pygame.transform.smoothscale(self.env._draw(), size)
+        return np.asarray(pygame.surfarray.array3d(surface).swapaxes(0, 1))
 
     def _sense(self, state: Array) -> None:
-        self._pusher, self._origin, self._rotation = state[:2], state[2:4], _rotation(state[4])
-        self._angle, centre = state[4], self._origin + self._rotation @ CENTRE_OF_MASS
+        self._pusher, self._origin, self._angle = state[:2], state[2:4], state[4]
+        self._rotation = _rotation(self._angle)
+        centre = self._origin + self._rotation @ CENTRE_OF_MASS
         error = self._error_about(CENTRE_OF_MASS)
         distance = max(math.hypot(*error), 1e-9)
         self._local = (self._pusher - self._origin) @ self._rotation
