@@ -71,11 +71,7 @@ class Allocator:
 
     @property
     def attended(self) -> set[int]:
-        return {
-            n
-            for n, robot in self._robots.items()
-            if robot.leased is not None and robot.leased >= self._switch_steps
-        }
+        return {number for number, robot in self._robots.items() if self._is_attended(robot)}
 
     @property
     def chosen(self) -> set[int]:
@@ -88,18 +84,19 @@ class Allocator:
         tally.robot_steps += steps
         audits = max(self._audits, min(1.0, _AUDITS_PER_FAILURE * tally.recent_failures))
         self._audit_steps += audits * steps * self._operators / len(self._robots)
-        if robot.leased is None or robot.leased < self._switch_steps:
-            tally.waiting_steps += steps * robot.need.asks
-            robot.waited += steps * robot.need.asks
-        else:
+        if self._is_attended(robot):
             robot.waited, robot.answered = 0, True
+        elif robot.need.asks:
+            tally.waiting_steps += steps
+            robot.waited += steps
         if robot.leased is not None:
             robot.leased += steps
             tally.operator_steps += steps
         if need.asks and not robot.need.asks:
-            tally.requests = tally.requests + 1
+            tally.requests += 1
             robot.answered = robot.leased is not None
-        tally.unanswered += robot.need.asks and not need.asks and not robot.answered
+        if robot.need.asks and not need.asks and not robot.answered:
+            tally.unanswered += 1
         robot.need = need
 
     def note_episodes(self, successes: int, failures: int) -> None:
@@ -126,9 +123,7 @@ class Allocator:
 
     def choose(self, taken: Collection[int] = ()) -> int | None:
         """Where a free operator should go next, if anywhere."""
-        free = [
-            number for number, robot in self._robots.items() if robot.leased is None and number not in taken
-        ]
+        free = [n for n, robot in self._robots.items() if robot.leased is None and n not in taken]
         if not free:
             return None
         if self._rule == "round-robin":
@@ -139,8 +134,12 @@ class Allocator:
             if self._audit_steps < self._shortest or not calm:
                 return next((number for number in self._waiting() if number in free), None)
             self._audit_steps = min(self._audit_steps - self._shortest, self._shortest)
-            self.tally.audits, free = self.tally.audits + 1, calm
+            self.tally.audits += 1
+            return int(self._random.choice(calm))
         return int(self._random.choice(free))
+
+    def _is_attended(self, robot: _Robot) -> bool:
+        return robot.leased is not None and robot.leased >= self._switch_steps
 
     def _keep_only(self, present: Collection[int]) -> dict[int, _Robot]:
         self._robots = {number: self._robots.get(number) or _Robot() for number in sorted(present)}

@@ -32,16 +32,18 @@ class Retraction:
             return np.zeros(len(segment.steps), bool)
         first, stop = self.steps or (0, math.inf)
         step = segment.first_step + np.arange(len(segment.steps))
+        since = -math.inf if self.since is None else self.since
+        until = math.inf if self.until is None else self.until
         time = segment.steps["time"]
-        in_time = (time >= (self.since or -math.inf)) & (
-            time <= (math.inf if self.until is None else self.until)
-        )
-        return np.asarray(in_time & (first <= step) & (step < stop))
+        return np.asarray((since <= time) & (time <= until) & (first <= step) & (step < stop))
 
 
 def without_retracted(segment: Segment, retractions: Sequence[Retraction]) -> Segment:
     """Hidden steps become holds, from which nothing is learned. With none, it is the same segment."""
-    if not retractions or not (hidden := np.any([one.hides(segment) for one in retractions], axis=0)).any():
+    if not retractions:
+        return segment
+    hidden = np.any([retraction.hides(segment) for retraction in retractions], axis=0)
+    if not hidden.any():
         return segment
     steps = segment.steps.copy()
     steps["mode"][hidden] = Mode.HOLD

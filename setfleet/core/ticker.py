@@ -19,4 +19,5 @@ class Ticker:
             time.sleep(max(0.0, self._due - self.period / 2 - time.monotonic()))
             hurry.clear()
         now = time.monotonic()
-        self._due = (now if hurried or now - self._due > self.period / 2 else self._due) + self.period
+        is_late = now - self._due > self.period / 2
+        self._due = (now if hurried or is_late else self._due) + self.period

@@ -50,9 +50,10 @@ class BackgroundCompiler:
             errors.seek(0)
             if not self.compiled:
                 logging.getLogger("setfleet").warning(f"compiling failed, so it is left out: {errors.read()}")
-        for policy in self._policies if self.compiled else ():
+                return False
+        for policy in self._policies:
             _compile(policy, self._trained)
-        return self.compiled
+        return True
 
     def begin_update(self) -> None:
         """Tells torch's CUDA graphs that no result of the update before is needed any more."""

@@ -25,9 +25,8 @@ def _normalised(
     channels_in: int, channels_out: int, kernel: int, stride: int, affine: bool = False
 ) -> nn.Sequential:
     convolution = nn.Conv2d(channels_in, channels_out, kernel, stride, padding=kernel // 2, bias=False)
-    return nn.Sequential(
-        convolution, _Affine(channels_out) if affine else nn.GroupNorm(channels_out // 16, channels_out)
-    )
+    norm = _Affine(channels_out) if affine else nn.GroupNorm(channels_out // 16, channels_out)
+    return nn.Sequential(convolution, norm)
 
 
 class _ResidualBlock(nn.Module):
@@ -65,7 +64,8 @@ def resnet18(imagenet: bool) -> nn.Module:
     widths = (64, 64, 64, 128, 128, 256, 256, 512, 512)
     stem = (_normalised(3, 64, 7, 2, imagenet), nn.ReLU(), nn.MaxPool2d(3, 2, padding=1))
     blocks = [_ResidualBlock(narrow, wide, imagenet) for narrow, wide in pairwise(widths)]
-    return nn.Sequential(*([_Affine(3)] if imagenet else []), *stem, *blocks, SpatialSoftmax(512))
+    pixel_scaling = [_Affine(3)] if imagenet else []
+    return nn.Sequential(*pixel_scaling, *stem, *blocks, SpatialSoftmax(512))
 
 
 def small_encoder() -> nn.Module:
@@ -79,7 +79,9 @@ def small_encoder() -> nn.Module:
 
 
 def make_encoder(settings: PolicySettings) -> nn.Module:
-    return small_encoder() if settings.encoder == "small" else resnet18(settings.encoder != "resnet18")
+    if settings.encoder == "small":
+        return small_encoder()
+    return resnet18(imagenet=settings.encoder != "resnet18")
 
 
 def freeze(encoder: nn.Module, settings: PolicySettings) -> None:

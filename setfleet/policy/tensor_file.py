@@ -27,9 +27,8 @@ def encode(kind: str, description: dict[str, Any], arrays: dict[str, Array]) -> 
     text = json.dumps({"kind": kind, "format_version": FORMAT_VERSION, **description})
     metadata = {"setfleet": text, "crc32": str(checksum(arrays, zlib.crc32(text.encode())))}
     # safetensors writes an array's memory as it lies, whatever its strides.
-    return safetensors.numpy.save(
-        {name: np.asarray(array, order="C") for name, array in arrays.items()}, metadata
-    )
+    contiguous = {name: np.asarray(array, order="C") for name, array in arrays.items()}
+    return safetensors.numpy.save(contiguous, metadata)
 
 
 def read(path: Path, kind: str) -> tuple[dict[str, Any], dict[str, Array]]:

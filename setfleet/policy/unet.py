@@ -15,7 +15,8 @@ class _NormalisedMish(nn.GroupNorm):
         # As a channels-last picture of height one, which GroupNorm reads without a copy.
         signal = super().forward(input[:, None].permute(0, 3, 1, 2)).permute(0, 2, 3, 1).squeeze(1)
         if is_bulk_on_cpu(signal):  # the same function from one exponential, in a third of the time
-            return torch.addcdiv(negated := -signal, signal, 0.5 + 0.5 * negated.sigmoid().square())
+            negated = -signal
+            return torch.addcdiv(negated, signal, 0.5 + 0.5 * negated.sigmoid().square())
         return nn.functional.mish(signal)
 
 
