@@ -78,7 +78,7 @@ def test_steps_that_no_run_collects_are_a_dataset(tmp_path):
     memory = Memory(tmp_path, "arm")
     spool = open_spool(memory)
     for episode in (3, 7):
-        for segment in cut(make_steps([1, 2, 2, 1, 1, 1]), 2, episode=episode):
+        for segment in cut(make_steps([0, 1, 1, 0, 0, 0]), 2, episode=episode):
             spool.put(segment)
     spool.close()
     memory.close()
