@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import tomllib
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -77,7 +78,10 @@ def read_toml(path: PathLike) -> dict[str, Any]:
     except UnicodeDecodeError as error:
         raise InputError(f"{path} is not UTF-8 text; save it as UTF-8") from error
     except (tomllib.TOMLDecodeError, RecursionError) as error:
-        raise InputError(f"{path} is not valid TOML: {error}") from error
+        lines = content.split(b"\n")
+        place = re.search(r"at line (\d+)", str(error))  # quoted, so that an invisible character shows
+        line = f": {lines[int(place[1]) - 1][:100].decode(errors='replace')!r}" if place else ""
+        raise InputError(f"{path} is not valid TOML: {error}{line}") from error
 
 
 def thin_out(paths: list[Path], most: int, most_bytes: int = 2**31) -> None:

@@ -70,6 +70,12 @@ def test_files_as_windows_saves_them(tmp_path):
         read_toml(path)
 
 
+def test_a_line_that_is_not_toml_is_quoted_with_its_invisible_characters(tmp_path):
+    (path := tmp_path / "run.toml").write_text("seed = 1\nrobots =\N{NO-BREAK SPACE}2\n", "utf-8")
+    with pytest.raises(InputError, match=r"line 2.*'robots =\\xa02'"):
+        read_toml(path)
+
+
 def test_resuming_can_leave_a_stored_choice_to_setfleet_again():
     stored = tomllib.loads(resolve({"task": "can", "threads": 1, "compile": False}).to_toml())
     resumed = resolve_resumed(stored, {"threads": "auto", "compile": "auto"})

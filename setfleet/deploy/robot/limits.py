@@ -63,7 +63,10 @@ def read_limits(path: PathLike, spec: TaskSpec) -> Limits:
         hands.append(_hand(Table(values, f"{path} [[hand]]", _HAND_KEYS), spec, first))
         first += hands[-1].action_size(spec.control)
     if first != spec.action.size:
-        raise InputError(f"{path} limits {first} dimensions of the action, which has {spec.action.size}")
+        raise InputError(
+            f"{path} limits {first} dimensions of the action, which has {spec.action.size}; "
+            "it needs a [[hand]] for each hand, with `rotation` if that turns and `gripper` if it grips"
+        )
     return Limits(tuple(hands), *(file.number(key, getattr(Limits, key)) for key in _TIMES))
 
 

@@ -15,7 +15,7 @@ _KEYS = ("name", "rate_hz", "control", "frame", "action", "observations", "image
 def read_spec(path: PathLike) -> TaskSpec:
     file = Table(read_toml(path), str(path), _KEYS)
     if not re.fullmatch(r"\w[\w.-]{0,63}", name := file.text("name")):
-        raise file.refuse("name", "up to 64 letters, digits, dots and dashes")
+        raise file.refuse("name", "up to 64 letters, digits, dots and dashes, with no spaces")
     if (control := file.text("control")) not in ("absolute", "velocity"):
         raise file.refuse("control", '"absolute" or "velocity"')
     if not 1 <= (rate := file.number("rate_hz")) <= MAX_RATE_HZ:

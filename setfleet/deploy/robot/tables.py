@@ -29,7 +29,8 @@ class Table:
     def number(self, key: str, default: float | None = None, above: float = 0.0) -> float:
         value: Any = self.values.get(key, default)
         if not _is_number(value) or value <= above:
-            raise self.refuse(key, f"a number above {above:g}" if above > -math.inf else "a number")
+            wanted = f"a number above {above:g}" if above > -math.inf else "a number"
+            raise self.refuse(key, f"{wanted}, without quotes" if isinstance(value, str) else wanted)
         return float(value)
 
     def box(self, low_key: str, high_key: str, units: str = "") -> Box:
