@@ -2,12 +2,16 @@
 
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
+from urllib.parse import urlsplit
 
 from setfleet.core.arrays import Rows
-from setfleet.deploy.gateway.access import Keys, base_url
+from setfleet.core.errors import InputError
+from setfleet.core.files import read_json
+from setfleet.deploy.gateway.access import Keys, base_url, listen
 from setfleet.deploy.gateway.news import News, Opening, Report
 from setfleet.system.components import build_gateway
 from setfleet.system.loop.context import RunContext
@@ -26,6 +30,15 @@ _CLOSING_SECONDS = 3.0
 _PROGRESS = ("episodes", "teacher_steps", "updates", "success", "evaluated_episodes")
 
 
+def _earlier_port(run: RunContext) -> int:
+    """That of the run's last start, so that links and robots find it again. 0 if it is unknown or taken."""
+    with suppress(InputError):
+        if gateway := read_json(run.folder.summary, default={}).get("gateway"):
+            listen(run.config.gateway, port := urlsplit(gateway["url"]).port or 0).close()
+            return port
+    return 0
+
+
 class RealFleet:
     def __init__(self, run: RunContext, learning: Learning, fleet: Fleet) -> None:
         config, folder = run.config, run.folder
@@ -37,7 +50,7 @@ class RealFleet:
             spec=run.spec,
             policy=config.policy,
             settings=config.gateway.model_copy(update=tls),
-            port=config.port or 0,
+            port=config.port or _earlier_port(run),
             keys=Keys.of(folder.keys),
             decisions=folder.decisions.absolute(),
             versions=folder.weights.absolute(),
