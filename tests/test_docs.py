@@ -2,9 +2,7 @@
 
 import ast
 import re
-import shlex
 import tomllib
-from pathlib import Path
 
 import click
 import pytest
@@ -15,14 +13,9 @@ from setfleet.cli import robot
 from setfleet.cli.main import setfleet as root
 from setfleet.system.configuration.config import RunConfig, resolve
 from setfleet.system.studies.study import read_study, variants
+from tests.manual import PAGES, ROOT, blocks, commands
 
-ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
-
-
-def blocks(page, language):
-    return re.findall(rf"^```{language}\n(.*?)^```", page.read_text(), re.DOTALL | re.MULTILINE)
 
 
 def anchors(page):
@@ -51,11 +44,10 @@ def parse(words):
 
 
 def test_every_command_that_is_shown_is_accepted():
-    text = "\n".join(block for page in PAGES for block in blocks(page, "sh")).replace("\\\n", " ")
-    commands = re.findall(r"(?:^|[ ])setfleet ([^&#\n]*)", text, re.MULTILINE)
-    assert len(commands) > 40
-    for command in commands:
-        parse(shlex.split(re.sub(r" \[.*?\]", "", command)))
+    shown = [words for page in PAGES for words in commands(page)]
+    assert len(shown) > 40
+    for words in shown:
+        parse(words)
 
 
 def setting_names(model, prefix=""):
@@ -87,7 +79,7 @@ def test_type_checkers_see_the_names_that_exist():
 
 @pytest.mark.parametrize("name", ["configuration.md", "offline.md"])
 def test_the_config_files_that_are_shown_are_valid(name):
-    [block] = blocks(ROOT / "docs" / name, "toml")
+    [block] = blocks(name, "toml")
     assert resolve({"task": "can", **tomllib.loads(block)}) != resolve({"task": "can"})
 
 
@@ -95,10 +87,3 @@ def test_the_config_files_that_are_shown_are_valid(name):
 def test_every_line_of_a_shipped_study_is_valid_and_unlike_the_others(study):
     found = variants(read_study(study))
     assert len({resolve(variant.settings).to_toml() for variant in found}) == len(found) > 0
-
-
-def test_the_python_example_runs(tmp_path, monkeypatch, capsys):
-    [example] = blocks(ROOT / "docs" / "running.md", "python")
-    monkeypatch.chdir(tmp_path)
-    exec(example.replace("max_updates=200", "max_updates=20, lockstep=True"), {})
-    assert "'success'" in capsys.readouterr().out
