@@ -40,10 +40,13 @@ def task(name: str, as_json: bool, **options: Any) -> None:
 @click.option("--episodes", default=100, show_default=True)
 @click.option("--seed", default=0, show_default=True)
 @click.option("--random-steps", default=0, help="Start each episode with this many random actions.")
+@click.option(
+    "--teacher", metavar="MODULE:CLASS", help="Try your own teacher, on a policy that acts at random."
+)
 @control_option
 @json_option
 def teacher(name: str, as_json: bool, **options: Any) -> None:
-    """Measure the success of the expert of task NAME."""
+    """Measure the success of the expert of task NAME, or of your own teacher there."""
     with stdout_to_stderr():
         result = setfleet.check_teacher(name, **options)
     print_result(result, as_json, f"success {score_text(result, result['episodes'])}")

@@ -107,7 +107,8 @@ def progress_display() -> Iterator[Callable[[Summary], None]]:
                 nonlocal next_line
                 if time.monotonic() >= next_line:
                     next_line = time.monotonic() + _LINE_SECONDS
-                    console.print(Text(line(summary)), soft_wrap=True)
+                    starting = summary["state"] == "running" and not summary["weight_version"]
+                    console.print(Text("starting" if starting else line(summary)), soft_wrap=True)
 
             yield show
     finally:

@@ -14,7 +14,9 @@ by_option = click.option(
     "--by", metavar="NAME", help="Who does this, for the record. Default: your user name."
 )
 obs_option = click.option("--obs", metavar="state|image", help="What the policy sees. Default: state.")
-control_option = click.option("--control", metavar="absolute|velocity", help="Default: absolute.")
+control_option = click.option(
+    "--control", metavar="absolute|velocity", help="Of a built-in task. Default: absolute."
+)
 
 
 @contextmanager

@@ -28,7 +28,8 @@ def evaluate(as_json: bool, **options: Any) -> None:
     given = {key: options.pop(key) for key in ("noise", "blur", "occlusion")}
     with stdout_to_stderr():
         result = setfleet.evaluate(camera={k: v for k, v in given.items() if v is not None}, **options)
-    print_result(result, as_json, f"success {score_text(result, result['episodes'])}")
+    film = f"; the film is {options['video']}" if options["video"] else ""
+    print_result(result, as_json, f"success {score_text(result, result['episodes'])}{film}")
 
 
 @click.command(epilog="Example: setfleet status runs/first --watch")

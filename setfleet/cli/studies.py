@@ -89,7 +89,9 @@ def sweep(study: str, as_json: bool, **options: Any) -> None:
         print_result(result, as_json, "\n".join(_dry_run_lines(result)))
         return
     counts = ", ".join(f"{result[state]} {state}" for state in ("finished", "failed", "unfinished"))
-    print_result(result, as_json, f"{counts}. Next: setfleet compare {shlex.quote(result['out'])}")
+    out = shlex.quote(result["out"])
+    advice = f"sweep {shlex.quote(study)} --out {out} --resume" if interrupted else f"compare {out}"
+    print_result(result, as_json, f"{counts}. Next: setfleet {advice}")
     if interrupted:
         raise click.Abort
     if result["failed"]:

@@ -1,7 +1,10 @@
 """The errors that a user is meant to read. Each message is one line that names the cause."""
 
 import difflib
+import sysconfig
+import traceback
 from collections.abc import Iterable
+from pathlib import Path
 
 
 class SetfleetError(Exception):
@@ -34,6 +37,15 @@ def unknown_name(kind: str, name: str, valid: Iterable[str]) -> str:
 
 
 def describe(error: BaseException) -> str:
-    """One line for any exception."""
+    """One line for any exception, with its place if that is in the user's own code."""
     text = " ".join(str(error).split())
-    return text if isinstance(error, SetfleetError) else f"{type(error).__name__}: {text}"
+    if isinstance(error, SetfleetError):
+        return text
+    libraries = (
+        "<",
+        str(Path(__file__).parents[1]),
+        *map(sysconfig.get_path, ("stdlib", "purelib", "platlib")),
+    )
+    own = [f for f in traceback.extract_tb(error.__traceback__) if not f.filename.startswith(libraries)]
+    place = f" (in {own[-1].name}, {Path(own[-1].filename).name}:{own[-1].lineno})" if own else ""
+    return f"{type(error).__name__}: {text}{place}"

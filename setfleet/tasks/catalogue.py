@@ -30,10 +30,14 @@ def find_task(name: str) -> Simulator:
     if name in BUILT_IN:
         return BUILT_IN[name]
     if not plugins.is_reference(name):
-        raise InputError(unknown_name("task", name, [*BUILT_IN, "module:attribute"]))
+        raise InputError(
+            plugins.misspelt("task", name) or unknown_name("task", name, [*BUILT_IN, "module:attribute"])
+        )
     from setfleet.tasks.gym_task import GymSimulator, Task
 
     found = plugins.load("task", name)
+    if hasattr(found, "correct"):
+        raise InputError(f"{name} is a teacher; name its task, and add --teacher {name}")
     try:
         task = found() if callable(found) else found
     except Exception as error:

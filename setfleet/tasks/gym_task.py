@@ -1,6 +1,8 @@
 """A user's own Gymnasium environment, as a task."""
 
+import inspect
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any, Literal, SupportsFloat
 
@@ -27,7 +29,7 @@ class Task:
 
     env: Callable[[], gymnasium.Env[Any, Any]]  # bounded Box actions; Box or Dict observations
     expert: Callable[[Any, gymnasium.Env[Any, Any]], ArrayLike]  # (observation, env) -> action
-    success: Callable[[dict[str, Any]], bool]  # of a step's info
+    success: Callable[[dict[str, Any]], bool]  # of a step's info, with the rest of what `step` returned
     max_steps: int
     keys: Sequence[str] | None = None  # the observations that the policy sees; all by default
     bounds: Mapping[str, tuple[ArrayLike, ArrayLike]] = field(default_factory=dict)  # (low, high) by key
@@ -43,6 +45,11 @@ class Task:
                 raise InputError(
                     f"a Task's {name} must be a function, not {type(getattr(self, name)).__name__}"
                 )
+        try:
+            with suppress(ValueError):  # compiled functions may have no signature
+                inspect.signature(self.expert).bind(None, None)
+        except TypeError:
+            raise InputError("a Task's expert must take two arguments: the observation and the env") from None
         if self.max_steps < 1:
             raise InputError("a Task's max_steps must be at least 1")
         if self.control not in (modes := ("absolute", "velocity", "unspecified")):
@@ -91,7 +98,8 @@ class GymRobot:
         )
         self._sense(observation)
         self._steps += 1
-        if self._task.success(info):
+        step = {"observation": observation, "reward": self._reward, "terminated": terminated}
+        if self._has_succeeded(step | info):
             self.outcome = Outcome.SUCCESS
         elif terminated or truncated or self._steps >= self._max_steps:
             self.outcome = Outcome.FAILURE
@@ -119,6 +127,14 @@ class GymRobot:
 
     def close(self) -> None:
         self.env.close()
+
+    def _has_succeeded(self, info: dict[str, Any]) -> bool:
+        try:
+            return bool(self._task.success(info))
+        except KeyError as error:
+            raise InputError(
+                f"the task's success asks for {error}, but info has: {', '.join(map(str, info))}"
+            ) from error
 
     def _sense(self, raw: Any) -> None:
         """Copies, since some environments reuse their arrays."""

@@ -34,5 +34,9 @@ class CustomTeacher:
         # Copies, so that a teacher which edits its arguments cannot change what is logged.
         seen = {key: values.copy() for key, values in observation.items()}
         answer = self._own.correct(seen, None if proposed is None else proposed.copy())
+        if isinstance(answer, bool | np.bool_):
+            raise InputError(
+                f"teacher {self.name} gave {answer}; return an action, or None to leave the robot alone"
+            )
         self.tolerance = float(getattr(self._own, "tolerance", math.inf))
         return answer if answer is None or isinstance(answer, Correction) else Correction(np.ravel(answer))

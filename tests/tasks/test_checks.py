@@ -61,7 +61,8 @@ class Reusing(reach.Reach):
         ({"expert": lambda observation, env: [0, 0, 0]}, "not 2 finite numbers"),
         ({"expert": lambda observation, env: [1, -1]}, "far outside the action space"),
         ({"expert": lambda observation, env: [0, 0]}, "succeeded in none"),
-        ({"success": lambda info: info["won"]}, "KeyError: 'won'"),
+        ({"success": lambda info: info["won"]}, "asks for 'won', but info has: observation, reward"),
+        ({"expert": lambda observation, env: observation["state"]}, "'state' (in <lambda>, test_checks.py:"),
         ({"keys": ["piont"]}, "did you mean 'point'?"),
         ({"anchors": {"point": 1}}, "but an action has 2"),
     ],
@@ -77,6 +78,47 @@ def test_the_commands_on_the_example_from_its_own_folder():
     assert command("check", "task", "tests.toys:broken_expert").returncode == 1
     result = json.loads(command("check", "teacher", "reach:task", "--json", cwd="examples").stdout)
     assert (result["success"], result["episodes"], result["interval"]) == (1, 100, [0.963, 1])
+
+
+def test_a_standard_environment_needs_no_wrapper(monkeypatch):
+    task = setfleet.Task(
+        env=lambda: gymnasium.make("MountainCarContinuous-v0"),
+        expert=lambda observation, env: np.sign(observation[1:] + 1e-9),
+        success=lambda info: info["terminated"] and info["reward"] > 0 and info["observation"][0] > 0.4,
+        max_steps=200,
+    )
+    monkeypatch.setitem(sys.modules, "mylab", types.SimpleNamespace(task=task))
+    assert setfleet.check_teacher("mylab:task", episodes=5)["success"] == 1
+
+
+def test_your_own_teacher_rescues_a_random_policy():
+    result = setfleet.check_teacher(REACH, episodes=10, teacher="examples.teacher:WrongWayTeacher")
+    assert result["success"] > 0.8
+    assert 0.5 < result["scores"]["teacher_steps"] / result["scores"]["steps"] < 1
+
+
+@pytest.mark.parametrize(
+    ("answer", "problem"), [(False, "or None"), ([1, 1], "far outside"), ([0], "not 2 finite numbers")]
+)
+def test_check_teacher_names_what_is_wrong_with_an_answer(monkeypatch, answer, problem):
+    teacher = types.SimpleNamespace(correct=lambda observation, proposed: answer)
+    monkeypatch.setitem(sys.modules, "mylab", types.SimpleNamespace(make=lambda robot, spec: teacher))
+    with pytest.raises(setfleet.RunError, match=problem):
+        setfleet.check_teacher(REACH, episodes=1, teacher="mylab:make")
+
+
+@pytest.mark.parametrize(
+    ("name", "advice"),
+    [
+        ("examples/reach.py:task", "write reach:task, and run this in examples"),
+        ("mylab.py:task", "write mylab:task$"),
+        ("examples.teacher:WrongWayTeacher", "is a teacher; name its task"),
+        (reach.task(), "given by name"),
+    ],
+)
+def test_a_task_that_is_named_wrongly_gets_advice(name, advice):
+    with pytest.raises(setfleet.InputError, match=advice):
+        setfleet.check_task(name)
 
 
 def test_the_doctor_names_a_missing_package_and_its_fix(tmp_path, monkeypatch):

@@ -37,6 +37,8 @@ def explain(problem: Mapping[str, Any], model: type[BaseModel]) -> str:
             return unknown_name(key, str(problem["input"]), (c for c in choices if isinstance(c, str)))
         case "missing" if key == "task":
             return "no task given; try: setfleet train can"
+        case "string_type" if key in ("task", "method", "teacher.name"):
+            return f"{key} is given by name, as module:attribute, so that other processes can load it"
         case "value_error":
             return f"{key}: {problem['ctx']['error']}" if key else str(problem["ctx"]["error"])
         case "model_type":

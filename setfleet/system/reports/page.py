@@ -56,9 +56,10 @@ def _headlines(summary: Summary) -> Element:
     success = ("not measured", "")
     if summary["success"] is not None:
         low, high = summary["interval"]
+        earlier = ", of earlier weights" * (summary["evaluated_version"] != summary["weight_version"])
         success = (
             f"{summary['success']:.0%}",
-            f"{low:.0%} to {high:.0%}, {summary['evaluated_episodes']} episodes",
+            f"{low:.0%} to {high:.0%}, {summary['evaluated_episodes']} episodes{earlier}",
         )
     effect = summary["correction_to_effect_p95"]
     restarts = sum(w["restarts"] for w in summary["workers"].values())
@@ -168,7 +169,7 @@ def _teaching(contents: Contents) -> list[Element]:
             ", ",
             tag("b", "a- at the time", class_="policy"),
             *(samples if sampled else []),
-            ". Large dots are first steps. A set is a ball in all the action's dimensions; two are shown.",
+            ". Large dots are first steps. A set is a ball in all the action's dimensions, not just these.",
         ),
         tag("div", *pictures, class_="row small")
         if pictures

@@ -18,6 +18,7 @@ from setfleet.system.configuration.config import RunConfig
 from setfleet.system.reports.digest import Example, digest
 from setfleet.system.reports.page import Contents, render
 from setfleet.system.runs import read_bundle, read_config, status
+from setfleet.system.storage.journal import logger
 from setfleet.system.storage.run_folder import RunFolder, Summary
 from setfleet.system.trials.testing import film_policy, unseen_seeds
 
@@ -67,10 +68,10 @@ def write_report(
     corrections = {}
     for number, example in enumerate(examples):
         own = None if chunks is None else chunks[number * _SAMPLES :][:_SAMPLES, config.policy.past_actions :]
-        (x, y), picture = _correction(example, own)
-        corrections[
-            f"{names[example.robot]}, episode {example.episode}, step {example.step}; axes {x}, {y}"
-        ] = picture
+        axes, picture = _correction(example, own)
+        corrections[f"{names[example.robot]}, episode {example.episode}, step {example.step}; {axes}"] = (
+            picture
+        )
     contents = Contents(
         summary,
         _columns(folder.results),
@@ -88,12 +89,19 @@ def write_report(
     write_atomically(path or folder.report, render(contents), durable=False)
 
 
-def _correction(example: Example, chunks: Array | None) -> tuple[list[int], Correction]:
+def _correction(example: Example, chunks: Array | None) -> tuple[str, Correction]:
     """In the two of the first three dimensions, usually the position, along which the teacher moved most."""
     taught, proposed, radii = example.balls
-    shown = sorted(np.resize(np.argsort(-np.ptp(taught[:, :3], axis=0)), 2).tolist())
-    samples = np.empty((0, 0, 2)) if chunks is None else chunks[:, : len(taught)][..., shown]
-    return shown, Correction(taught[:, shown], proposed[:, shown], np.nan_to_num(radii), samples)
+    samples = np.empty((0, *taught.shape)) if chunks is None else chunks[:, : len(taught)]
+    if taught.shape[1] == 1:
+        steps = np.linspace(-1, 1, len(taught))[:, None]
+        paths = [
+            np.concatenate(np.broadcast_arrays(steps, one), axis=-1) for one in (taught, proposed, samples)
+        ]
+        return "against time", Correction(paths[0], paths[1], np.nan_to_num(radii), paths[2])
+    x, y = shown = sorted(np.argsort(-np.ptp(taught[:, :3], axis=0))[:2].tolist())
+    picture = Correction(taught[:, shown], proposed[:, shown], np.nan_to_num(radii), samples[..., shown])
+    return f"axes {x}, {y}", picture
 
 
 def _columns(path: Path) -> dict[str, Array]:
@@ -125,5 +133,6 @@ def _film(folder: RunFolder, config: RunConfig) -> bytes | str:
                 False,
             )
         except Exception as error:  # the rest of the report does not depend on it
-            return f"No film: {describe(error)}"
+            logger.warning(note := f"No film: {describe(error)}")
+            return note
         return path.read_bytes()

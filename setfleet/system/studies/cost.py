@@ -105,7 +105,8 @@ class _Pilots:
 
 def _kind(config: RunConfig) -> str:
     """Runs of one kind go at about one pace."""
-    return config.model_dump_json(include={"task", "obs", "method", "robots", "policy", "pacing", "lockstep"})
+    alike = {"task", "obs", "method", "robots", "policy", "pacing", "lockstep"}
+    return config.teacher.name + config.model_dump_json(include=alike)
 
 
 def _pilot(settings: dict[str, Any]) -> _Pace:

@@ -1,11 +1,15 @@
 """Lays out a comparison: one HTML file that loads nothing and runs no script."""
 
+from collections.abc import Sequence
+from pathlib import Path
+from urllib.parse import quote
 from xml.etree.ElementTree import Element
 
 import numpy as np
 
 from setfleet.deploy.monitoring.charts import Series, interval_chart, series_chart, tag
 from setfleet.deploy.monitoring.page import page
+from setfleet.system.storage.run_folder import RunFolder
 from setfleet.system.studies.folder import Place
 from setfleet.system.studies.table import Comparison, Row, cells, notes, troubles
 
@@ -22,7 +26,7 @@ _CAPTIONS = {
 }
 
 
-def _table(header: list[str], *rows: list[str]) -> Element:
+def _table(header: Sequence[str], *rows: Sequence[str | Element]) -> Element:
     lines = [tag("tr", *(tag("td", cell) for cell in row)) for row in rows]
     return tag(
         "figure", tag("table", tag("tr", *(tag("th", name) for name in header)), *lines), class_="scrolls"
@@ -52,7 +56,11 @@ def _runs(comparison: Comparison) -> Element:
     def success(run: Row) -> str:
         return f"{run['measures']['success']:.2f}" if run["measures"] else "-"
 
-    rows = [[run["label"], success(run), run["state"], run["cause"]] for run in comparison["runs"]]
+    def link(run: Row) -> Element | str:
+        report = RunFolder(run["folder"]).report.relative_to(Path(comparison["html"]).parent)
+        return tag("a", run["label"], href=quote(str(report))) if run["measures"] else str(run["label"])
+
+    rows = [[link(run), success(run), run["state"], run["cause"]] for run in comparison["runs"]]
     return tag("details", tag("summary", "Every run"), _table(["run", "success", "state", "ended by"], *rows))
 
 

@@ -32,10 +32,10 @@ class _Column(NamedTuple):
             return f"{figure['seeds']} of {row['finished']} seeds" if is_telling else "-"
         if self.key in _EFFORTS and not self.is_score and _TARGET not in row["ended_by"]:  # then a budget
             return f"{figure['mean']:{style}}"
-        ends = figure["interval"]
-        return (
-            f"{figure['mean']:{style}} ({f'{ends[0]:{style}} to {ends[1]:{style}}' if ends else 'one seed'})"
-        )
+        if not (ends := figure["interval"]):
+            return f"{figure['mean']:{style}} (one seed)"
+        spread = "seeds agree" if ends[0] == ends[1] else f"{ends[0]:{style}} to {ends[1]:{style}}"
+        return f"{figure['mean']:{style}} ({spread})"
 
 
 def _columns(comparison: Comparison) -> list[_Column]:
