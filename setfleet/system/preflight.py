@@ -18,6 +18,7 @@ from setfleet.system.components import choose_table, open_metrics
 from setfleet.system.configuration import config as configs
 from setfleet.system.configuration.config import RunConfig
 from setfleet.system.configuration.presets import HUMAN
+from setfleet.system.data.inheriting import inherited_sources
 from setfleet.system.data.source_checks import check_sources, recorded_spec, with_task_of_data
 from setfleet.system.data.sources import open_source
 from setfleet.system.pretrained import encoder_weights
@@ -59,6 +60,8 @@ def plan_new_run(given: configs.Layer) -> RunPlan:
     origin = config.init or (config.data[0].path if config.is_offline else None)
     if origin and config.task == PUSHT.name and (earlier := RunFolder(origin).config).exists():
         inherited["step_limit"] = read_toml(earlier).get("step_limit", True)
+    if source and source.spec.name == config.task and "data" not in given:
+        inherited["data"] = inherited_sources(config)
     if config.task == RECORDED:
         described = source.spec if source else recorded_spec(config)
     if source and source.spec.name == config.task and not described:

@@ -108,6 +108,8 @@ def run_in_folder(
             interrupts = stack.enter_context(Interrupts())
             robots = "no" if config.is_offline else "real" if config.spec else config.robots
             journal.note(f"{config.task}: {robots} robots, {engine}, {table} table, in {folder.path}")
+            if config.data:
+                journal.note(f"data: {', '.join(source.name for source in config.data)}")
             log = stack.enter_context(closing(_open_log(folder, plan, store, journal)))
             decisions = Decisions(folder.decisions)
             resumed = _starting_point(folder, config, log, store, journal)

@@ -1,4 +1,5 @@
 import shutil
+from pathlib import Path
 
 import h5py
 import numpy as np
@@ -6,6 +7,7 @@ import pytest
 
 import setfleet
 from setfleet.system.data.sources import Annotation
+from setfleet.system.preflight import plan_new_run
 from setfleet.system.runs import read_bundle
 from tests.fakes import QUICK, REACH, same_weights
 
@@ -45,6 +47,25 @@ def test_demonstrations_alone_teach_the_task_and_corrections_can_follow(tmp_path
     assert mixed["windows"] >= summary["windows"]
     assert mixed["env_steps"] > 0
     assert mixed["success"] >= 0.9
+
+
+def test_a_run_keeps_learning_from_what_its_init_learned_from(tmp_path, demonstrations):
+    poor = {"path": demonstrations, "t_min": 50}
+    settings = {**FAST, "robots": 1, "data": [{"path": demonstrations, "weight": 3}, poor]}
+    setfleet.train(REACH, out=(run := tmp_path / "first"), max_updates=20, **settings)
+
+    def sources(**given):
+        config = plan_new_run({"task": REACH, "init": str(run), **given}).config
+        assert config.robots == 4
+        return [(Path(source.path).name, source.weight) for source in config.data]
+
+    assert sources() == [("0.log", 1)]
+    assert sources(port=0) == [("0.log", 0.75), ("episodes.log", 0.25)]
+    assert sources(init=str(run / "policy.safetensors")) == sources(data=[]) == []
+    setfleet.retract(run, robot=0)
+    assert sources(port=0) == [("0.log", 1)]
+    second = setfleet.train(REACH, out=tmp_path / "second", init=run, max_updates=1, lockstep=True)
+    assert second["windows"] >= setfleet.data_info(demonstrations)["steps"]
 
 
 def test_without_a_simulator_a_resumed_run_equals_an_unbroken_one_though_its_data_is_gone(
