@@ -25,15 +25,22 @@ def _optional(value: float | None, template: str) -> str:
 
 
 def _rows(summary: Summary) -> dict[str, str]:
-    return {
+    rows = {
         "time": f"{summary['seconds']:.0f} s",
         "success": score_text(summary, summary["evaluated_episodes"]),
         "episodes": str(summary["episodes"]),
         "teacher steps": f"{summary['teacher_steps']} of {summary['env_steps']}",
         "takeover share": _optional(summary["takeover_share"], "{:.0%}"),
-        "updates": str(summary["updates"]),
+        "updates": f"{summary['updates']} on {summary['windows']} windows",
         "weight age": _optional(summary["weight_age"], "{:.1f} s"),
-    } | ({"operators": _OPERATORS.format(**summary["operators"])} if summary.get("operators") else {})
+    }
+    if summary.get("operators"):
+        rows["operators"] = _OPERATORS.format(**summary["operators"])
+    if summary.get("retracted_steps"):
+        rows["retracted steps"] = str(summary["retracted_steps"])
+    if (weights := (summary.get("gateway") or {}).get("weights", {})).get("pinned"):
+        rows["pinned to"] = f"version {weights['latest']}"
+    return rows
 
 
 def _troubles(summary: Summary) -> dict[str, str]:

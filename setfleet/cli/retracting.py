@@ -1,12 +1,15 @@
 """`setfleet data retract`, `data restore` and `setfleet decisions`."""
 
 import json
+from datetime import datetime
 from typing import Any
 
 import click
 
 import setfleet
 from setfleet.cli.output import by_option, json_option, print_result
+
+_HEADING = ("id", "time", "by", "what", "name", "rule")
 
 
 @click.command(epilog="Example: setfleet data retract runs/shift --robot left-arm --since 20m --rewind")
@@ -49,8 +52,20 @@ def restore(run: str, retraction: int, by: str | None) -> None:
 def decisions(run: str, as_json: bool) -> None:
     """Show who did what in RUN: claims, labels, stops, promotions, rollbacks and retractions."""
     entries = setfleet.read_decisions(run)
-    lines = []
-    for entry in entries:
-        details = {key: value for key, value in entry.items() if key not in ("id", "time", "by", "what")}
-        lines.append(f"{entry['id']:5} {entry['time']} {entry['by']}: {entry['what']} {json.dumps(details)}")
+    names = {entry["robot"]: entry["name"] for entry in entries if entry["what"] == "join"}
+    lines = [f"{e['id']:5} {e['time']} {e['by']}: {e['what']} {_details(e, names)}".rstrip() for e in entries]
     print_result({"decisions": entries}, as_json, "\n".join(lines) or "none yet")
+
+
+def _details(entry: dict[str, Any], names: dict[int, str]) -> str:
+    details = {key: value for key, value in entry.items() if key not in _HEADING} | entry.get("rule", {})
+    parts = []
+    for key, value in details.items():
+        if value is None:
+            continue
+        if key in ("robot", "robots"):
+            value = ", ".join(str(names.get(n, n)) for n in (value if key == "robots" else [value]))
+        elif key in ("since", "until"):
+            value = datetime.fromtimestamp(value).astimezone().isoformat(timespec="seconds")
+        parts.append(f"{key}={json.dumps(value, ensure_ascii=False)}")
+    return " ".join(parts)

@@ -24,12 +24,13 @@ _WATCH_SECONDS = 0.5
 @click.option("--device", default="auto", metavar="cpu|cuda", help="Default: a GPU for a large network.")
 @json_option
 def evaluate(as_json: bool, **options: Any) -> None:
-    """Measure the unassisted success of RUN's policy."""
+    """Measure the unassisted success of RUN's policy, or of one of its policy files."""
     given = {key: options.pop(key) for key in ("noise", "blur", "occlusion")}
     with stdout_to_stderr():
         result = setfleet.evaluate(camera={k: v for k, v in given.items() if v is not None}, **options)
     film = f"; the film is {options['video']}" if options["video"] else ""
-    print_result(result, as_json, f"success {score_text(result, result['episodes'])}{film}")
+    text = f"success {score_text(result, result['episodes'])} with version {result['weight_version']}{film}"
+    print_result(result, as_json, text)
 
 
 @click.command(epilog="Example: setfleet status runs/first --watch")

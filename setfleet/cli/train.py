@@ -107,12 +107,12 @@ def train(
         summary = interruption.summary
     run = shlex.quote(summary["run"])
     interrupted = summary["state"] == "interrupted"
-    unsimulated = summary["gateway"] or "evaluator" not in summary["workers"]
-    advice = (
-        f"setfleet train --resume --out {run}"
-        if interrupted
-        else f"setfleet {'serve' if unsimulated else 'eval'} {run}"
-    )
+    if interrupted or summary["state"] == "stopped":
+        advice = f"setfleet train --resume --out {run}"
+    elif summary["gateway"] or "evaluator" not in summary["workers"]:
+        advice = f"setfleet serve {run}"
+    else:
+        advice = f"setfleet eval {run}"
     print_result(summary, as_json, f"{line(summary)}\nended: {summary['state']}. Next: {advice}")
     if interrupted:
         raise click.Abort

@@ -1,5 +1,6 @@
 """The versions of the weights that a channel can be pointed at."""
 
+import logging
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 from pathlib import Path
@@ -109,6 +110,8 @@ class Versions:
         bundle = self.load(version)
         if not self.path(version).exists():
             self.keep(bundle)
+        if self._decisions.standing.is_withdrawn(version):
+            logging.getLogger("setfleet").warning(f"version {version} has learned steps that are retracted")
         return version
 
     def _kept(self) -> list[Path]:

@@ -35,6 +35,13 @@ def bundle_path(run: PathLike) -> Path:
     return folder.policy
 
 
+def folder_of(run: PathLike) -> RunFolder:
+    """A run folder itself, or the one that a bundle file is in."""
+    path = Path(run).expanduser()
+    around = path.absolute().parents[:2] if path.is_file() else ()
+    return RunFolder.existing(next((one for one in around if RunFolder(one).config.is_file()), path))
+
+
 def read_config(folder: RunFolder, **here: Any) -> RunConfig:
     """For use on this machine, which may not be the one that the run was trained on."""
     return resolve_stored(read_toml(folder.config), {"device": "auto", "precision": "auto", **here})

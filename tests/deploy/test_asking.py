@@ -52,6 +52,16 @@ def test_the_queue_puts_stopped_robots_first_and_proposes_one_robot_for_each_fre
     assert queue.entries(stations)[1] == {"robot": 0, "reason": "spot check", "seconds": 0, "proposed": True}
 
 
+def test_a_spot_check_gives_way_to_a_robot_that_asks():
+    status = SimpleNamespace(armed=True, holding=None, paused=False)
+    stations = {n: Station(n, str(n), status=status, sender=print) for n in range(2)}
+    queue = HelpQueue(1, HelpSettings(audits=1), rate_hz=10**5)
+    [spot_check] = eventually(lambda: queue.follow(stations) or queue.entries(stations))
+    stations[other := 1 - spot_check["robot"]].alarm = SimpleNamespace(risk=2.0, reason="is at risk")
+    queue.follow(stations)
+    assert [(entry["robot"], entry["proposed"]) for entry in queue.entries(stations)] == [(other, True)]
+
+
 def test_a_robot_at_risk_joins_the_queue_and_leaves_it_when_claimed(tmp_path, monkeypatch):
     monkeypatch.setattr("tests.deploy.rig.POLICY", scored := POLICY.model_copy(update={"scorer": True}))
     monkeypatch.setattr("tests.deploy.rig.make_learner", lambda *_, **__: Alarmed(scored))

@@ -212,6 +212,9 @@ def test_discarding_hides_exactly_the_last_correction_and_can_be_undone(shift):
     np.testing.assert_array_equal(hidden, steps["taught"][:, 0] < steps["observation"]["hand_position"][:, 0])
     console.send("restore", retraction=board["corrections"][0]["retraction"])
     eventually(lambda: not standing.retractions)
+    setfleet.retract(shift.run.path, operator="day shift")
+    board = console.until(lambda board: all(one["retraction"] for one in board["corrections"]))
+    assert [one["is_discarded"] for one in board["corrections"]] == [False, False]
 
 
 @pytest.mark.parametrize("choice", ["continue", "hold"])

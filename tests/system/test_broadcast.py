@@ -31,6 +31,11 @@ def test_correction_to_effect_ends_at_the_first_plan_from_weights_that_know_the_
     meter.planned(4, {0: 101.5})
     meter.planned(5, {0: 109.0})
     assert meter.p95() == 0.5
+    meter.trained(6, [(0, 110.0)])
+    meter.forget(0)  # it goes on to record demonstrations
+    meter.trained(7, [(0, 120.0)])
+    meter.planned(7, {0: 200.0})
+    assert meter.p95() == 0.5
 
 
 @pytest.mark.parametrize(("successes", "episodes"), [(0, 10), (9, 10), (93, 100), (60, 60)])

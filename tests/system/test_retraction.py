@@ -107,3 +107,17 @@ def test_weights_that_were_rolled_back_are_not_the_runs_policy(tmp_path):
     assert setfleet.load_policy(run / "policy.safetensors").weight_version == newest
     setfleet.unpin(run)
     assert setfleet.load_policy(run).weight_version == newest
+
+
+def test_a_promoted_version_that_learned_the_steps_is_named_and_any_version_can_be_evaluated(
+    tmp_path, caplog
+):
+    train(run := tmp_path / "run", max_updates=10)
+    promoted = setfleet.promote(run)
+    train(run, max_updates=20)
+    setfleet.retract(run, robot=0)
+    assert f"stable stays at version {promoted}" in caplog.text
+    [kept] = (run / "weights").iterdir()
+    assert (
+        setfleet.evaluate(kept, 1)["weight_version"] == promoted < setfleet.evaluate(run, 1)["weight_version"]
+    )

@@ -30,8 +30,8 @@ export class Link {
         const picture = await createImageBitmap(new Blob([data.slice(5)], { type: "image/jpeg" }));
         on.picture(head.getUint32(0, true), head.getUint8(4), picture);
       };
-      socket.onclose = () => {
-        on.close();
+      socket.onclose = ({ reason }) => {
+        on.close(reason);
         setTimeout(connect, 1000);
       };
     };

@@ -8,10 +8,10 @@ import { draw, remember } from "./stage.js";
 
 const { $, element } = panels;
 const HEARTBEAT_MS = 30;
-const robots = new Map(), redraw = new Set();
-let link, board, selected = null, view = null, connected = false, viewing = true, claiming = null, frame = 0;
+const robots = new Map(), names = new Map(), redraw = new Set();
+let link, board, selected = null, view = null, connected = false, ended = false, viewing = true, claiming = null, frame = 0;
 
-const nameOf = (number) => robots.get(number)?.name ?? "a robot that has left";
+const nameOf = (number) => names.get(number) ?? "a robot that has left";
 const byName = () => [...robots.values()].sort((a, b) => a.name.localeCompare(b.name, undefined, { numeric: true }));
 const isMine = () => selected !== null && (board?.claimed === selected || claiming === selected);
 const send = (type, fields = {}) => !viewing && link?.send({ type, ...fields });
@@ -57,11 +57,12 @@ function select(number) {
 
 const heard = {
   open() {
-    connected = true;
+    [connected, ended] = [true, false];
     link.send({ type: "watch", robot: selected });
   },
-  close() {
+  close(reason) {
     connected = false;
+    ended ||= reason === "ended";
     for (const robot of robots.values()) redraw.add(Object.assign(robot, { reachable: false }).number);
     letGo("abandon");
   },
@@ -70,6 +71,7 @@ const heard = {
     for (const news of changes.robots) {
       const robot = Object.assign(robots.get(news.number) ?? { pictures: [], trail: [] }, news);
       robots.set(robot.number, robot);
+      names.set(robot.number, robot.name);
       remember(robot);
       if (!robot.pictures.length) redraw.add(robot.number);
     }
@@ -93,7 +95,7 @@ const heard = {
 function render() {
   frame ||= requestAnimationFrame(() => {
     frame = 0;
-    panels.showBanner(connected, board, nameOf);
+    panels.showBanner(connected, ended, board, nameOf);
     if (board) {
       panels.showRun(board);
       panels.showQueue(board, nameOf, select);

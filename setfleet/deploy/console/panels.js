@@ -54,13 +54,13 @@ export function showCorrections(board, nameOf, restore) {
   showList($("corrections"), board.corrections, (one) => one.id,
     () => element("li", {}, element("span"), element("small"), element("button", { className: "quiet operator" }, "Undo")),
     (node, one) => {
-      const [what, fate, undo] = node.children, discarded = one.retraction !== null, arrived = one.seconds !== null;
+      const [what, fate, undo] = node.children, hidden = one.retraction !== null, arrived = one.seconds !== null;
       what.textContent = `${one.operator} on ${nameOf(one.robot)}, ${((one.stop - one.first) / board.rate).toFixed(1)} s`;
-      fate.textContent = discarded ? "discarded"
-        : arrived ? `on ${one.arms === 1 ? "the robot" : `all ${one.arms} robots`} after ${one.seconds} s (v${one.version})`
-        : one.version ? `in v${one.version}, on ${one.arms} robots so far` : "being learned";
-      node.className = discarded ? "discarded" : arrived ? "arrived" : "";
-      Object.assign(undo, { hidden: !discarded, onclick: () => restore(one.retraction) });
+      fate.textContent = hidden ? (one.is_discarded ? "discarded" : "retracted")
+        : arrived ? `on ${one.arms === 1 ? "the robot" : `all ${one.arms} planning robots`} after ${one.seconds} s (v${one.version})`
+        : one.version ? `in v${one.version}${one.arms ? `, on ${one.arms} robots so far` : ""}` : "being learned";
+      node.className = hidden ? "discarded" : arrived ? "arrived" : "";
+      Object.assign(undo, { hidden: !one.is_discarded, onclick: () => restore(one.retraction) });
     });
 }
 
@@ -71,16 +71,19 @@ export function showRun({ task, progress, weights }) {
   $("progress").replaceChildren(...Object.entries(figures).filter(([, value]) => value != null).map(([name, value]) =>
     element("div", {}, element("dt", {}, name), element("dd", {}, value.toLocaleString()))));
   const latest = weights.fixed ? "being served; nothing is learned here" : weights.pinned ? "pinned" : weights.gate_is_shut ? "newer ones fail the gate" : "following the learner";
+  const named = (version) => `v${version}${weights.withdrawn?.includes(version) ? " (learned retracted steps)" : ""}`;
   $("weights").textContent = weights.latest == null ? "None yet."
-    : `v${weights.latest}, ${latest}.${weights.stable ? ` Stable is v${weights.stable}.` : ""}`;
+    : `${named(weights.latest)}, ${latest}.${weights.stable ? ` Stable is ${named(weights.stable)}.` : ""}`;
   $("weight-actions").hidden = $("discard").hidden = Boolean(weights.fixed);
   $("unpin").hidden = !weights.pinned;
 }
 
-export function showBanner(connected, board, nameOf) {
+export function showBanner(connected, ended, board, nameOf) {
   const unconfirmed = board?.unconfirmed.length ? ` Stop not confirmed by: ${board.unconfirmed.map(nameOf).join(", ")}.` : "";
   const stopped = board?.stopped_by ? `The fleet is stopped by ${board.stopped_by}.` : "";
-  $("banner-text").textContent = connected ? stopped + unconfirmed : "No connection to the gateway, so Stop cannot reach the robots. Trying again.";
+  const away = ended ? "The run has ended, so its robots get no more plans. This page waits for it to resume."
+    : "No connection to the gateway, so Stop cannot reach the robots. Trying again.";
+  $("banner-text").textContent = connected ? stopped + unconfirmed : away;
   $("banner").hidden = !$("banner-text").textContent;
   $("lift-stop").hidden = !connected || !stopped;
 }
@@ -96,5 +99,6 @@ export function hintFor(robot, { mine, engaged, viewing }) {
   if (engaged) return "Let go and press again to teach.";
   if (status.paused) return `It ${status.holding ?? "is paused"}. Press Enter to resume.`;
   const ordinary = [null, "planning", "waits for an operator", "waits to be driven"].includes(status.holding);
-  return ordinary ? "Press and drag to teach. Let go to hand back." : `Holding: ${status.holding}`;
+  if (!ordinary) return `Holding: ${status.holding}`;
+  return `Press and drag to teach. Let go to ${status.activity === "policy" ? "hand back" : "hold"}.`;
 }

@@ -107,6 +107,9 @@ class Channels:
             "latest": standing.pinned or self.accepted_version,
             "pinned": standing.pinned is not None,
             "stable": standing.stable[-1] if standing.stable else None,
+            "withdrawn": [
+                v for v in (standing.pinned, *standing.stable[-1:]) if v and standing.is_withdrawn(v)
+            ],
             "rejected": self.rejected,
             "gate_is_shut": standing.gate_is_shut,
         }

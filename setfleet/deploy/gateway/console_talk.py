@@ -142,7 +142,6 @@ class _Console:
                 await self._on_disk(
                     lambda: hub.decisions.record("restore", name, retraction=message.retraction)
                 )
-                self._floor.corrections.restored(message.retraction)
             elif message.type == "discard":
                 await self._discard()
             elif message.type == "unpin":
@@ -167,7 +166,7 @@ class _Console:
             raise InputError("you have no correction to discard")
         rule = asdict(Retraction(self._name, [last.robot], last.episode, [last.first, last.stop]))
         entry = await self._on_disk(lambda: self._hub.decisions.record("retract", self._name, rule=rule))
-        last.retraction = entry["id"]
+        last.retraction, last.is_discarded = entry["id"], True
 
     async def _on_disk(self, act: Callable[[], T]) -> T:
         return await asyncio.wrap_future(self._floor.disk.submit(act))

@@ -2,14 +2,27 @@
 
 import time
 from collections import deque
-from dataclasses import dataclass
-from itertools import count
+from dataclasses import dataclass, replace
+from itertools import count, islice
 from typing import Any
 
 from setfleet.core.records import Cursor, Segment
+from setfleet.core.retraction import Retraction
 
 SCRIPTED = "scripted"
 _REMEMBERED = 200
+_SHOWN = (
+    "id",
+    "operator",
+    "robot",
+    "first",
+    "stop",
+    "version",
+    "arms",
+    "seconds",
+    "retraction",
+    "is_discarded",
+)
 
 
 @dataclass
@@ -21,10 +34,12 @@ class Takeover:
     first: int
     stop: int
     ended_at: float
+    opening: Segment  # with only the times of its first steps
     version: int | None = None  # the first that was trained on all of it
     arms: int = 0  # that have planned with it or a later one
     seconds: float | None = None  # until every arm had
-    retraction: int | None = None
+    retraction: int | None = None  # that hides it
+    is_discarded: bool = False  # by a retraction of nothing else, which a console may undo
 
 
 class Corrections:
@@ -32,6 +47,7 @@ class Corrections:
         self._all: deque[Takeover] = deque(maxlen=_REMEMBERED)
         self._newest: dict[int, Takeover] = {}  # by robot
         self._ids = count(1)
+        self._retractions: dict[int, Retraction] = {}
 
     def note(self, segment: Segment) -> None:
         """Takes each robot's segments once, in order."""
@@ -45,9 +61,9 @@ class Corrections:
             last.version = None
             last.seconds = None
         else:
-            new = Takeover(
-                next(self._ids), segment.teacher, segment.robot, *segment.start, stop, time.monotonic()
-            )
+            opening = replace(segment, steps=segment.steps["time"].astype([("time", "f8")]))
+            place = segment.robot, segment.episode, segment.first_step, stop
+            new = Takeover(next(self._ids), segment.teacher, *place, time.monotonic(), opening)
             self._newest[segment.robot] = new
             self._all.append(new)
 
@@ -69,9 +85,16 @@ class Corrections:
             (one for one in reversed(self._all) if one.operator == operator and one.retraction is None), None
         )
 
-    def restored(self, retraction: int) -> None:
+    def follow(self, retractions: dict[int, Retraction]) -> None:
+        if retractions == self._retractions:
+            return
+        self._retractions = retractions
         for one in self._all:
-            one.retraction = None if one.retraction == retraction else one.retraction
+            one.retraction = next(
+                (n for n, rule in retractions.items() if rule.hides(one.opening).any()), None
+            )
+            one.is_discarded = one.retraction is not None and retractions[one.retraction].steps is not None
 
     def describe(self, most: int) -> list[dict[str, Any]]:
-        return [{**vars(one), "ended_at": None} for one in list(self._all)[: -most - 1 : -1]]
+        """The newest first."""
+        return [{key: getattr(one, key) for key in _SHOWN} for one in islice(reversed(self._all), most)]

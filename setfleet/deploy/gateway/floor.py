@@ -155,6 +155,7 @@ class Floor:
             if (status := station.status) and station.is_reachable and status.proposed:
                 versions.append(status.version)
         self.corrections.spread(versions)
+        self.corrections.follow(dict(self._decisions.standing.retractions))
         self._queue.follow(self.stations)
 
     def help_queue(self) -> list[dict[str, Any]]:

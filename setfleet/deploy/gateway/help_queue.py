@@ -18,6 +18,7 @@ class HelpQueue:
         # No triage, since a person can reset a robot that is lost.
         self._allocator = Allocator(operators or 0, *rules, seed=0, triage=False)
         self._operators = operators or 0
+        self._by_risk = settings.allocation == "risk"
         self._proposed: dict[int, float] = {}  # by robot: until when, even if it does not ask
         self._rate_hz = rate_hz
         self._ticks = int(time.monotonic() * rate_hz)
@@ -33,15 +34,19 @@ class HelpQueue:
         self._allocator.place(driving, held)
         for number, station in driving.items():
             self._allocator.note(number, Need(station.risk or 0.0, number in asking), self._ticks - before)
+        calm = driving.keys() - asking
+        passed_over = calm if self._by_risk and asking - held - self._proposed.keys() else set()
         # A proposal stands until somebody takes it up, since a person needs time to act on it.
         standing = [
             (n, until)
             for n, until in self._proposed.items()
-            if n in driving.keys() - held and (n in asking or now < until)
+            if n in driving.keys() - held - passed_over and (n in asking or now < until)
         ]
         free = max(0, self._operators - len(held))
         self._proposed = dict(standing[:free])
-        while len(self._proposed) < free and (chosen := self._allocator.choose(self._proposed)) is not None:
+        while len(self._proposed) < free:
+            if (chosen := self._allocator.choose({*self._proposed, *passed_over})) is None:
+                break
             self._proposed[chosen] = now + _SPOT_CHECK_SECONDS * (chosen not in asking)
 
     def entries(self, stations: dict[int, Station]) -> list[dict[str, Any]]:

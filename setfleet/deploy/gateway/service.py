@@ -80,7 +80,7 @@ class Gateway:
 
     def close(self) -> None:
         async def shut() -> None:
-            self._server.close()
+            self._server.close(reason="ended")
             await self._server.wait_closed()
 
         self._tidying.cancel()

@@ -13,7 +13,18 @@ from setfleet.deploy.wire import Message
 
 SILENT_SECONDS = 1.5
 _PATIENCE_SECONDS = 1.5  # a shorter hold needs nobody
-_COUNTS = {"mode", "holding", "version", "loops", "ticks", "starved", "waited", "clips"}
+_SUMMARISED = {
+    "mode",
+    "holding",
+    "activity",
+    "armed",
+    "version",
+    "loops",
+    "ticks",
+    "starved",
+    "waited",
+    "clips",
+}
 
 
 @dataclass(eq=False)
@@ -98,7 +109,7 @@ class Station:
             "waiting_seconds": round(self.waiting_seconds, 2),
             "risk": self.risk,
             "operator": self.lease.operator if self.lease else None,
-            **(self.status.model_dump(include=_COUNTS) if self.status else {}),
+            **(self.status.model_dump(include=_SUMMARISED) if self.status else {}),
         }
 
     def describe(self) -> dict[str, Any]:

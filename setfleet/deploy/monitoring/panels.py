@@ -17,6 +17,7 @@ def _rate(counter: str) -> str:
 
 _ROBOT = "{{robot}}"
 _EFFECT = "sum by (le) (rate(setfleet_correction_to_effect_seconds_bucket{$R}[$T]))"
+_TAUGHT_SECONDS = "sum(increase(setfleet_teacher_seconds_total{$R}[5m]))"
 _SUCCESSES = 'sum(increase(setfleet_episodes_total{$R,outcome="success"}[5m]))'
 
 DASHBOARDS = {
@@ -80,7 +81,7 @@ DASHBOARDS = {
         Panel(
             "Successes per minute that teachers drove",
             "none",
-            {"successes": f"60 * {_SUCCESSES} / sum(increase(setfleet_teacher_seconds_total{{$R}}[5m]))"},
+            {"successes": f"60 * {_SUCCESSES} / ({_TAUGHT_SECONDS} > 0)"},
         ),
         Panel("Loss", "none", {"loss": "setfleet_loss{$R}"}),
         Panel("Set radius", "none", {"radius": "setfleet_set_radius{$R}"}),

@@ -91,5 +91,10 @@ class EffectMeter:
                 self.counts[bisect.bisect_left(EFFECT_BUCKETS, seconds)] += 1
                 self.total_seconds += seconds
 
+    def forget(self, robot: int) -> None:
+        """For one that makes no plans for now, so that its wait says nothing about the learner."""
+        self._waiting.pop(robot, None)
+        self._since.pop(robot, None)
+
     def p95(self) -> float | None:
         return round(float(np.percentile(self._seconds, 95)), 3) if self._seconds else None

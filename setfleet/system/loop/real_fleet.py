@@ -142,6 +142,9 @@ class RealFleet:
         self._fleet.record(report.segments)
         for robot, version, planned_at in report.first_plans:
             run.effects.planned(version, {robot: planned_at})
+        for station in report.summary["robots"].values():
+            if not (station.get("armed") and station["activity"] in ("policy", "shadow")):
+                run.effects.forget(station["number"])
         for note in [*report.notes, *(self._fakes.deaths() if self._fakes else [])]:
             run.journal.warn(note)
 

@@ -20,8 +20,7 @@ from setfleet.deploy.monitoring.page import page_path
 from setfleet.policy.bundle import Bundle
 from setfleet.system.components import build_evaluator
 from setfleet.system.configuration.config import RunConfig
-from setfleet.system.runs import bundle_path
-from setfleet.system.storage.run_folder import RunFolder
+from setfleet.system.runs import bundle_path, folder_of
 from setfleet.system.trials.roc_page import write_roc_page
 from setfleet.system.trials.scoring import score_despite_errors
 from setfleet.system.trials.testing import in_shares, open_for_testing, play, unseen_seeds
@@ -51,7 +50,7 @@ def calibrate(
     config, bundle = open_for_testing(run, help={"false_alarms": false_alarms})
     require_scorer(run, bundle)
     seeds = _calibration_seeds(episodes, seed)
-    folder = RunFolder(run)
+    folder = folder_of(run)
     with folder.locked():
         results = in_shares(partial(play, config, bundle), config, seeds)
         score_despite_errors(results)

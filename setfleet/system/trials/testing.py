@@ -13,8 +13,7 @@ from setfleet.core.seeds import Stream, derive_seed
 from setfleet.policy.bundle import Bundle
 from setfleet.system.components import build_evaluator, build_taught_robot
 from setfleet.system.configuration.config import RunConfig
-from setfleet.system.runs import read_bundle, read_config, read_mentor
-from setfleet.system.storage.run_folder import RunFolder
+from setfleet.system.runs import folder_of, read_bundle, read_config, read_mentor
 from setfleet.system.trials.scoring import score_despite_errors
 from setfleet.tasks.catalogue import BUILT_IN, task_spec
 
@@ -48,7 +47,7 @@ def evaluate(
     success reported is still unassisted.
     """
     seeds = unseen_seeds(episodes, seed)
-    folder = RunFolder(run)
+    folder = folder_of(run)
     config, bundle = open_for_testing(run, camera=camera, stock=stock, device=device)
     if video_teacher and not video:
         raise InputError("--video-teacher needs --video")
@@ -60,7 +59,7 @@ def evaluate(
 
 def open_for_testing(run: PathLike, **here: Any) -> tuple[RunConfig, Bundle]:
     """`here` overrides the run's settings."""
-    folder = RunFolder.existing(run)
+    folder = folder_of(run)
     bundle = read_bundle(run)
     config = read_config(folder, **{"stock": False, **here})
     if not config.has_simulator:
