@@ -33,9 +33,9 @@ def open_file(path: Path, mode: str = "r") -> h5py.File:
 
 def refuse_external_links(file: h5py.File) -> None:
     """A dataset from a stranger is not to make us read other files."""
-    name = file.visititems_links(lambda name, link: name if isinstance(link, h5py.ExternalLink) else None)
-    if name:
-        raise FormatError(f"{name} is a link to another file, which setfleet does not follow")
+    external = h5py.h5l.TYPE_EXTERNAL  # at the low level, since `visititems_links` looks each link up again
+    if name := file.id.links.visit(lambda name, link: name if link.type == external else None, info=True):
+        raise FormatError(f"{name.decode()} is a link to another file, which setfleet does not follow")
 
 
 def episode_names(parent: h5py.Group, prefix: str, actions: str, problems: list[str]) -> list[str]:
@@ -70,19 +70,25 @@ def step_shape(array: h5py.Dataset) -> tuple[int, ...] | None:
 
 def dataset(group: h5py.Group, name: str, steps: int | None = None) -> h5py.Dataset:
     """An array of numbers that are all in this file. HDF5 itself reads absent parts as zeros."""
-    array = group.get(name)
-    path = f"{group.name}/{name}"
-    if not isinstance(array, h5py.Dataset):
-        raise FormatError(f"{path} is missing")
-    if not array.shape or array.dtype.kind not in NUMERIC_KINDS:
-        raise FormatError(f"{path} is not an array of numbers")
-    if array.is_virtual or array.external:
-        raise FormatError(f"{path} is stored in another file, which setfleet does not follow")
-    if array.size and not _is_written(array):
-        raise FormatError(f"{path} has parts that were never written")
-    if steps is not None:
-        require_steps(path, len(array), steps)
+    try:
+        array = group[name]  # `get` would look it up twice
+    except KeyError:
+        array = None
+    if flaw := _flaw(array):
+        raise FormatError(f"{group.name}/{name} {flaw}")
+    if steps is not None and len(array) != steps:
+        require_steps(array.name, len(array), steps)
     return array
+
+
+def _flaw(array: h5py.HLObject | None) -> str | None:
+    if not isinstance(array, h5py.Dataset):
+        return "is missing"
+    if not array.shape or array.dtype.kind not in NUMERIC_KINDS:
+        return "is not an array of numbers"
+    if array.is_virtual or array.external:
+        return "is stored in another file, which setfleet does not follow"
+    return "has parts that were never written" if array.size and not _is_written(array) else None
 
 
 def column(group: h5py.Group, name: str, steps: int | None = None) -> Array:

@@ -24,6 +24,7 @@ from setfleet.datasets.statistics import Statistics
 
 # lerobot finds a picture by a float32 time, to 1e-4 s; beyond 1024 s those are further apart than that.
 _FILE_SECONDS = 1000
+_GROUP_ROWS = 2000  # writer and reader hold some 30 KB for each row group, so short episodes share one
 _PIXELS_ACROSS = 16  # of the grid on which a picture's colours are sampled
 
 
@@ -60,13 +61,16 @@ class _Writer:
         self._open = ExitStack()
         self._videos: dict[str, video.VideoWriter] = {}
         self._paths: list[Path] = []
+        self._unwritten: list[pa.Table] = []
 
     def add(self, episode: RecordedEpisode) -> None:
         columns = self._columns(episode)
         table = pa.table({name: parquet.as_column(values) for name, values in columns.items()})
         if not self._files or self._is_full(len(episode)):
             self._start_files(table.schema)
-        self._rows.write_table(table)
+        self._unwritten.append(table)
+        if sum(map(len, self._unwritten)) >= _GROUP_ROWS:
+            self._write_rows()
         for name in self._statistics.keys() & columns.keys():
             self._statistics[name].add(columns[name])
         for name, key in self._cameras.items():
@@ -130,9 +134,15 @@ class _Writer:
         self._paths = [data, *films.values()]
         data.parent.mkdir(parents=True, exist_ok=True)
         self._rows = self._open.enter_context(pq.ParquetWriter(data, schema))
+        self._open.callback(self._write_rows)
         for name, key in self._cameras.items():
             self._videos[name] = video.VideoWriter(films[name], self._spec.images[key], self._rate_hz)
             self._open.callback(self._videos[name].close)
+
+    def _write_rows(self) -> None:
+        if self._unwritten:
+            self._rows.write_table(pa.concat_tables(self._unwritten))
+            self._unwritten.clear()
 
     def _film(self, name: str, pictures: Iterator[Array]) -> None:
         for picture in pictures:
