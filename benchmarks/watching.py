@@ -42,7 +42,7 @@ def watched(
                     yield summary
             raise RuntimeError("the run ended early")
 
-        with subprocess.Popen(command) as process:
+        with subprocess.Popen(command, stdout=subprocess.DEVNULL) as process:
             try:
                 yield psutil.Process(process.pid), summaries()
             finally:
