@@ -60,7 +60,7 @@ def _task_and_data(words: tuple[str, ...], data: tuple[str, ...]) -> dict[str, A
 )
 @click.option("--teacher-noise", type=float, help="1 is the paper's Gaussian teacher. Default: 0.")
 @click.option("--takeover-steps", type=int, help="How long the teacher drives each time.")
-@click.option("--init", metavar="RUN", help="Start from the weights of another run.")
+@click.option("--init", metavar="RUN", help="Start from the weights and data of another run.")
 @click.option(
     "--data", metavar="PATH ...", multiple=True, help="Learn from these recordings; with --robots, too."
 )

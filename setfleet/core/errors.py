@@ -41,11 +41,11 @@ def describe(error: BaseException) -> str:
     text = " ".join(str(error).split())
     if isinstance(error, SetfleetError):
         return text
-    libraries = (
-        "<",
-        str(Path(__file__).parents[1]),
-        *map(sysconfig.get_path, ("stdlib", "purelib", "platlib")),
-    )
-    own = [f for f in traceback.extract_tb(error.__traceback__) if not f.filename.startswith(libraries)]
+    own = [frame for frame in traceback.extract_tb(error.__traceback__) if _is_users(Path(frame.filename))]
     place = f" (in {own[-1].name}, {Path(own[-1].filename).name}:{own[-1].lineno})" if own else ""
     return f"{type(error).__name__}: {text}{place}"
+
+
+def _is_users(file: Path) -> bool:
+    libraries = [str(Path(__file__).parents[1]), *map(sysconfig.get_path, ("stdlib", "purelib", "platlib"))]
+    return file.suffix == ".py" and not any(map(file.is_relative_to, libraries))

@@ -40,6 +40,8 @@ def fitted(recording: Recording, spec: TaskSpec, is_mapped: bool = False) -> Rec
     def read() -> Iterator[RecordedEpisode]:
         for episode in recording.read():
             selected = _selected(episode, spec)
+            if recording.spec != spec:  # else the task itself has given these values
+                _require_near_bounds(selected.sent, selected.vectors, spec)
             yield resample(selected, stride, absolute) if resamples else selected
 
     return replace(recording.converted(spec, read), rate_hz=spec.rate_hz)
@@ -109,7 +111,6 @@ def _selected(episode: RecordedEpisode, spec: TaskSpec) -> RecordedEpisode:
         if values.size != len(episode) * size:
             raise InputError(f"{key} has shape {values.shape}, not ({len(episode)}, {size}); {NEEDS_MAPPING}")
     vectors = {key: episode.vectors[key].reshape(len(episode), -1) for key in spec.observations}
-    _require_near_bounds(episode.sent, vectors, spec)
     images = {key: partial(_resized, episode.images[key], size) for key, size in spec.images.items()}
     return replace(episode, vectors=vectors, images=images)
 

@@ -39,7 +39,7 @@ def folder_of(run: PathLike) -> RunFolder:
     """A run folder itself, or the one that a bundle file is in."""
     path = Path(run).expanduser()
     around = path.absolute().parents[:2] if path.is_file() else ()
-    return RunFolder.existing(next((one for one in around if RunFolder(one).config.is_file()), path))
+    return RunFolder.existing(next((one for one in around if RunFolder(one).log.is_file()), path))
 
 
 def read_config(folder: RunFolder, **here: Any) -> RunConfig:

@@ -1,4 +1,7 @@
 import shutil
+import sys
+import types
+from dataclasses import replace
 from pathlib import Path
 
 import h5py
@@ -6,6 +9,7 @@ import numpy as np
 import pytest
 
 import setfleet
+from examples import reach
 from setfleet.system.data.sources import Annotation
 from setfleet.system.preflight import plan_new_run
 from setfleet.system.runs import read_bundle
@@ -60,10 +64,23 @@ def test_a_run_keeps_learning_from_what_its_init_learned_from(tmp_path, demonstr
         return [(Path(source.path).name, source.weight) for source in config.data]
 
     assert sources() == [("0.log", 1)]
-    assert sources(port=0) == [("0.log", 0.75), ("episodes.log", 0.25)]
+    shown, taught = setfleet.data_info(demonstrations)["steps"], setfleet.status(run)["teacher_steps"]
+    assert dict(sources(port=0)) == {
+        "0.log": shown / (shown + taught),
+        "episodes.log": taught / (shown + taught),
+    }
     assert sources(init=str(run / "policy.safetensors")) == sources(data=[]) == []
-    setfleet.retract(run, robot=0)
+    setfleet.rollback(run, setfleet.status(run)["weight_version"])
     assert sources(port=0) == [("0.log", 1)]
+    setfleet.unpin(run)
+
+    inherited = plan_new_run({"task": REACH, "init": str(run), "port": 0}).config.model_dump()["data"]
+    setfleet.train(
+        REACH, out=(next_day := tmp_path / "next"), init=run, data=inherited, max_updates=1, lockstep=True
+    )
+    assert sources(init=str(next_day), port=0) == sources(port=0)
+    setfleet.retract(run, robot=0)
+    assert sources(init=str(next_day), port=0) == sources(port=0) == [("0.log", 1)]
     second = setfleet.train(REACH, out=tmp_path / "second", init=run, max_updates=1, lockstep=True)
     assert second["windows"] >= setfleet.data_info(demonstrations)["steps"]
 
@@ -154,3 +171,10 @@ def test_annotation_keeps_jitter_from_low_noise_and_admits_good_data_everywhere(
     with pytest.raises(setfleet.InputError, match="annotate again"):
         train("jittery", offset_scale=0.5)
     assert train("jittery")["task"] == "maze"
+
+
+def test_a_tasks_own_steps_are_data_however_far_outside_its_bounds(tmp_path, monkeypatch):
+    tight = replace(reach.task(), bounds={"point": (-0.01, 0.01)})
+    monkeypatch.setitem(sys.modules, "mylab", types.SimpleNamespace(task=tight))
+    steps = setfleet.generate_data("mylab:task", tmp_path / "own", episodes=3)["steps"]
+    assert setfleet.import_data(tmp_path / "own", tmp_path / "again", task="mylab:task")["steps"] == steps

@@ -63,6 +63,7 @@ class Reusing(reach.Reach):
         ({"expert": lambda observation, env: [0, 0]}, "succeeded in none"),
         ({"success": lambda info: info["won"]}, "asks for 'won', but info has: observation, reward"),
         ({"expert": lambda observation, env: observation["state"]}, "'state' (in <lambda>, test_checks.py:"),
+        ({"expert": lambda observation, env: env.np_random.integers(0)}, "(in <lambda>, test_checks.py:"),
         ({"keys": ["piont"]}, "did you mean 'point'?"),
         ({"anchors": {"point": 1}}, "but an action has 2"),
     ],

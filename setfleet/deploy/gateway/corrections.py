@@ -66,6 +66,7 @@ class Corrections:
             new = Takeover(next(self._ids), segment.teacher, *place, time.monotonic(), opening)
             self._newest[segment.robot] = new
             self._all.append(new)
+            self._mark(new)  # it may have waited in a spool
 
     def trained(self, version: int, seen: dict[int, Cursor]) -> None:
         for one in self._all:
@@ -90,10 +91,12 @@ class Corrections:
             return
         self._retractions = retractions
         for one in self._all:
-            one.retraction = next(
-                (n for n, rule in retractions.items() if rule.hides(one.opening).any()), None
-            )
-            one.is_discarded = one.retraction is not None and retractions[one.retraction].steps is not None
+            self._mark(one)
+
+    def _mark(self, one: Takeover) -> None:
+        hiding = (number for number, rule in self._retractions.items() if rule.hides(one.opening).any())
+        one.retraction = next(hiding, None)
+        one.is_discarded = one.retraction is not None and self._retractions[one.retraction].steps is not None
 
     def describe(self, most: int) -> list[dict[str, Any]]:
         """The newest first."""
