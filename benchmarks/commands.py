@@ -54,7 +54,7 @@ def _commands(scale: int) -> list[str]:
 
 
 def _timed(command: str, folder: Path) -> dict[str, float]:
-    """The memory is that of the largest process."""
+    """The memory is that of the largest process, not counting Ray's workers."""
     started = time.perf_counter()
     with tempfile.TemporaryFile() as output:
         process = subprocess.Popen([*SETFLEET, *command.split()], cwd=folder, stdout=output, stderr=output)
