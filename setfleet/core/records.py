@@ -1,5 +1,6 @@
 """What robots record, and what they are told."""
 
+import math
 from dataclasses import dataclass
 from enum import IntEnum
 from typing import Any, NamedTuple
@@ -71,7 +72,13 @@ class Segment:
 
     @property
     def taught_steps(self) -> int:
-        return int(self.steps["mode"].tobytes().count(Mode.TAKEOVER.value))  # far faster than comparing
+        return int(self.steps["mode"].tobytes().count(Mode.TAKEOVER))  # far faster than comparing
+
+    @property
+    def watched_steps(self) -> int:
+        """Those that a teacher looked at and let pass. For a few steps, lists are faster than NumPy."""
+        pairs = zip(self.steps["tolerance"].tolist(), self.steps["mode"].tolist(), strict=True)
+        return len([mode for tolerance, mode in pairs if tolerance < math.inf and mode != Mode.TAKEOVER])
 
     @property
     def start(self) -> Cursor:

@@ -3,9 +3,7 @@
 from collections import Counter
 from dataclasses import dataclass
 
-import numpy as np
-
-from setfleet.core.records import START, Cursor, Mode, Outcome, Segment
+from setfleet.core.records import START, Cursor, Outcome, Segment
 
 
 @dataclass
@@ -33,24 +31,24 @@ class Ledger:
 
     def admit(self, segment: Segment) -> bool:
         """Takes note of a segment. False for a repeat, and for the rest of an episode that has a gap."""
-        if not self.is_new(segment):
-            return False
         expected = self.cursors.get(segment.robot, START)
+        if (start := segment.start) < expected:
+            return False
         self.cursors[segment.robot] = segment.end
         if segment.episode > expected.episode and expected.step:
             self.totals.aborted_episodes += 1  # its actor died before it could say so
         episode = (segment.robot, segment.episode)
-        if episode in self.set_aside or (segment.first_step and segment.start != expected):
-            self.set_aside[episode] += len(segment.steps)
+        steps, taught, totals = len(segment.steps), segment.taught_steps, self.totals
+        if episode in self.set_aside or (segment.first_step and start != expected):
+            self.set_aside[episode] += steps
             return False
-        self.totals.steps += len(segment.steps)
-        is_taught = segment.steps["mode"] == Mode.TAKEOVER.value
-        taught = int(np.count_nonzero(is_taught))
-        self.totals.teacher_steps += taught
-        self.totals.watched_steps += int(np.count_nonzero((segment.steps["tolerance"] < np.inf) > is_taught))
-        self.steps_of[segment.robot] += len(segment.steps)
+        totals.steps += steps
+        totals.teacher_steps += taught
+        totals.watched_steps += segment.watched_steps
+        self.steps_of[segment.robot] += steps
         self.teacher_steps_of[segment.robot] += taught
-        self.totals.successes += segment.outcome is Outcome.SUCCESS
-        self.totals.episodes += segment.outcome in (Outcome.SUCCESS, Outcome.FAILURE)
-        self.totals.aborted_episodes += segment.outcome is Outcome.ABORTED
+        if (outcome := segment.outcome) is not Outcome.RUNNING:
+            totals.successes += outcome is Outcome.SUCCESS
+            totals.episodes += outcome is not Outcome.ABORTED
+            totals.aborted_episodes += outcome is Outcome.ABORTED
         return True
