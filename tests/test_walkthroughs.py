@@ -15,7 +15,7 @@ from examples import reach
 from setfleet.cli.main import setfleet as root
 from tests.deploy.rig import Console
 from tests.manual import ROOT, blocks, commands
-from tests.processes import background, summary_when
+from tests.processes import background, eventually, summary_when
 
 SHORTER = {  # the last of a repeated flag counts
     "train": "--lockstep --max-updates 8 --set evaluation.final_episodes=0",
@@ -92,6 +92,16 @@ def test_each_example_runs_as_its_first_line_says(example, tmp_path, monkeypatch
     assert setfleet.status(tmp_path / "run")["updates"] == 8
 
 
+def teach_a_little(console, name, robot, run):
+    def has_taught():
+        console.send("claim", robot=robot)  # again, since a busy machine can cost the lease
+        console.teach(0.5, twist=[0.2, 0, 0, 0, 0, 0])
+        return any(one.teacher == name and one.taught_steps for one in setfleet.read_log(run))
+
+    eventually(has_taught)
+    console.send("release")
+
+
 def test_a_shift(tmp_path):
     generate, pretrain, work, *meanwhile, resume = commands("shift.md")
     follow(generate)
@@ -108,11 +118,7 @@ def test_a_shift(tmp_path):
         url = summary["gateway"]["url"].replace("http", "ws") + "/console"
         for name, robot in zip(["day", "night"], summary["gateway"]["robots"].values(), strict=False):
             with connect(url, additional_headers=key, max_queue=None, proxy=None) as socket:
-                console = Console(socket, name)
-                console.send("claim", robot=robot["number"])
-                while not any(one.teacher == name and one.taught_steps for one in setfleet.read_log(run)):
-                    console.teach(0.5, twist=[0.2, 0, 0, 0, 0, 0])
-                console.send("release")
+                teach_a_little(Console(socket, name), name, robot["number"], run)
         direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
         assert direct.open(summary["metrics"]).read().count(b"setfleet_robot_up{") == 4
         for words in meanwhile:
