@@ -24,8 +24,8 @@ _FAR_OUTSIDE = 20  # a normalised observation
 _SAME_RATE = 1e-2
 
 
-def fitted(recording: Recording, spec: TaskSpec, is_mapped: bool = False) -> Recording:
-    """A mapping vouches for what the actions mean."""
+def fitted(recording: Recording, spec: TaskSpec, is_mapped: bool = False, is_own: bool = False) -> Recording:
+    """A mapping vouches for what the actions mean. The task's own recording may stray from its bounds."""
     if not is_mapped:
         _require_same_meaning(recording, spec)
     stride = recording.rate_hz / spec.rate_hz if recording.rate_hz and spec.rate_hz else 1.0
@@ -40,7 +40,7 @@ def fitted(recording: Recording, spec: TaskSpec, is_mapped: bool = False) -> Rec
     def read() -> Iterator[RecordedEpisode]:
         for episode in recording.read():
             selected = _selected(episode, spec)
-            if recording.spec != spec:  # else the task itself has given these values
+            if not is_own:
                 _require_near_bounds(selected.sent, selected.vectors, spec)
             yield resample(selected, stride, absolute) if resamples else selected
 
@@ -111,6 +111,9 @@ def _selected(episode: RecordedEpisode, spec: TaskSpec) -> RecordedEpisode:
         if values.size != len(episode) * size:
             raise InputError(f"{key} has shape {values.shape}, not ({len(episode)}, {size}); {NEEDS_MAPPING}")
     vectors = {key: episode.vectors[key].reshape(len(episode), -1) for key in spec.observations}
+    for key, values in vectors.items():
+        if not np.isfinite(values).all():
+            raise InputError(f"its observation {key} holds NaN or infinity")
     images = {key: partial(_resized, episode.images[key], size) for key, size in spec.images.items()}
     return replace(episode, vectors=vectors, images=images)
 
@@ -122,8 +125,6 @@ def _require_near_bounds(sent: Array, vectors: Mapping[str, Array], spec: TaskSp
             f"its actions lie outside the bounds of {spec.name}, so their units must differ; {NEEDS_MAPPING}"
         )
     for key, box in spec.observations.items():
-        if not np.isfinite(vectors[key]).all():
-            raise InputError(f"its observation {key} holds NaN or infinity")
         typical = np.median(np.abs(box.normalise(vectors[key])), axis=0)
         varies = np.less(box.low, box.high)
         if (typical[varies] > _FAR_OUTSIDE).any():

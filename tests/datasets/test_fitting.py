@@ -162,3 +162,25 @@ def test_states_of_another_robot_or_controller_are_not_replayed(outside_data, tm
         file["data"].attrs["env_info"] = file["data"].attrs["env_info"].replace(old, new)
     with pytest.raises(setfleet.InputError, match=f"cannot be replayed.*{new}"):
         setfleet.import_data(tmp_path / "demo", tmp_path / "out", task="lift")
+
+
+def test_a_tasks_own_recording_may_leave_its_bounds_but_not_hold_nan():
+    own = ramp(steps=300, spec=SPEC)
+    [episode] = fit_to_task(own, "lab:task", TaskOptions(), None, SPEC).read()
+    assert len(episode) == 300
+    broken = replace(episode, vectors={"state": episode.vectors["state"] * np.nan})
+    with pytest.raises(setfleet.InputError, match="state holds NaN"):
+        list(
+            fit_to_task(
+                replace(own, read=lambda: iter([broken])), "lab:task", TaskOptions(), None, SPEC
+            ).read()
+        )
+
+
+def test_replayed_states_are_held_to_the_tasks_bounds():
+    states = np.zeros((12, 32))  # Lift: the time, 16 positions, 15 velocities
+    states[:, 10:14] = 1000, 0, 0, 1  # the cube, a kilometre away
+    recording = ramp(width=7, env_name="Lift", control="velocity")
+    episodes = [replace(episode, states=states) for episode in recording.read()]
+    with pytest.raises(setfleet.InputError, match="lies far outside the bounds"):
+        list(fit_to_task(replace(recording, read=lambda: iter(episodes)), "lift", TaskOptions(), None).read())

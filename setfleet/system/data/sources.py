@@ -67,7 +67,8 @@ def fit_to_task(
         result = mapped(recording, convert) if convert else recording
         if task in BUILT_IN and not (convert and spec.observations.keys() <= result.vectors.keys()):
             result = restaged(result, BUILT_IN[task], options) or result
-        result = fitted(result, spec, is_mapped=bool(convert))
+        is_own = result is recording and recording.spec == spec
+        result = fitted(result, spec, is_mapped=bool(convert), is_own=is_own)
     except InputError as error:
         raise named(error) from error
     return replace(result, read=read)
