@@ -30,6 +30,11 @@ class Standing:
     retractions: dict[int, Retraction] = field(default_factory=dict)  # by id
     rewinds: dict[int, int] = field(default_factory=dict)  # by id: the log's steps before the retracted ones
 
+    @property
+    def holds_back_weights(self) -> bool:
+        """Whether the learner's newest version is not the one that robots are given."""
+        return bool(self.pinned or self.gate_is_shut)
+
     def is_withdrawn(self, version: int) -> bool:
         return any(version in versions for versions in self.withdrawn)
 

@@ -27,7 +27,7 @@ def bundle_path(run: PathLike) -> Path:
         return path
     folder = RunFolder.existing(run)
     decisions = Decisions(folder.decisions)
-    if decisions.standing.pinned or decisions.standing.gate_is_shut:
+    if decisions.standing.holds_back_weights:
         versions = Versions(folder.weights, decisions)
         return versions.path(versions.latest())
     if not folder.policy.exists():

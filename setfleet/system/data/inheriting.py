@@ -40,5 +40,4 @@ def _trusted_recordings(run: RunFolder, config: RunConfig) -> Iterator[Path]:
 
 def _is_in_doubt(run: RunFolder, config: RunConfig) -> bool:
     has_poor_teacher = any(one.teacher and (one.is_restricted or not one.weight) for one in config.data)
-    standing = Decisions(run.decisions).standing
-    return bool(has_poor_teacher or standing.pinned or standing.gate_is_shut)
+    return Decisions(run.decisions).standing.holds_back_weights or has_poor_teacher

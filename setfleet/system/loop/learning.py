@@ -118,9 +118,8 @@ class Learning:
         config, replay = self._run.config, self.replay
         if not replay.can_sample:
             return Credit(0, 0)
-        if (
-            config.is_offline
-        ):  # endless, but in stretches, so that evaluations always fall on the same updates
+        if config.is_offline:
+            # Endless, but in stretches, so that evaluations always fall on the same updates.
             until_evaluation = config.evaluation.every - position.updates % config.evaluation.every
             return Credit(min(_MAX_ROUND, until_evaluation), 0)
         return unspent_credit(

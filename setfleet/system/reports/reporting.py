@@ -69,9 +69,8 @@ def write_report(
     for number, example in enumerate(examples):
         own = None if chunks is None else chunks[number * _SAMPLES :][:_SAMPLES, config.policy.past_actions :]
         axes, picture = _correction(example, own)
-        corrections[f"{names[example.robot]}, episode {example.episode}, step {example.step}; {axes}"] = (
-            picture
-        )
+        caption = f"{names[example.robot]}, episode {example.episode}, step {example.step}; {axes}"
+        corrections[caption] = picture
     contents = Contents(
         summary,
         _columns(folder.results),

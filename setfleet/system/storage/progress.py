@@ -46,10 +46,8 @@ class Progress:
         if summary["seconds"] < self._due and not last:
             return
         self._due = summary["seconds"] + max(_SECONDS, min(30.0, summary["seconds"] / 500))
-        with (
-            suppress(OSError),
-            self._path.open("a", newline="") as file,
-        ):  # only a record; the log is the truth
+        # Only a record; the log is the truth.
+        with suppress(OSError), self._path.open("a", newline="") as file:
             writer = csv.writer(file, lineterminator="\n")
             if not file.tell():
                 writer.writerow(COLUMNS)
